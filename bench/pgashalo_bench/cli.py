@@ -1,0 +1,32 @@
+"""`pgashalo-bench`: one subcommand for each benchmark module."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+import pgashalo as ph
+
+# Each module has a one-line docstring, `add_arguments(parser)` and `run(args) -> int`.
+BENCHMARKS: dict[str, str] = {}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the benchmark that the command line names."""
+    parser = argparse.ArgumentParser(prog="pgashalo-bench", description="Benchmark this machine.")
+    commands = parser.add_subparsers(required=True, metavar="BENCHMARK")
+    try:
+        ph.world()
+        for name, module_name in BENCHMARKS.items():
+            module = importlib.import_module(f"{__package__}.{module_name}")
+            summary = (module.__doc__ or "").splitlines()[0]
+            command = commands.add_parser(name, help=summary, description=summary)
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+        args = parser.parse_args(argv)
+        return int(args.run(args))
+    except ph.Error as error:
+        print(f"pgashalo-bench: {error}", file=sys.stderr)
+        return 1

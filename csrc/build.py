@@ -1,0 +1,33 @@
+"""The cffi extensions. Each is a folder of C files whose `api.h` says what Python sees."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from cffi import FFI
+
+FLAGS = ["-std=c11", "-O3", "-g0", "-fno-math-errno", "-Wall", "-Wextra"]
+
+
+def extension(module: str, folder: str, flags: Sequence[str] = ()) -> FFI:
+    """Describe `module`, built from `folder`. `PGASHALO_CFLAGS` adds compiler flags."""
+    root = Path(folder)
+    extra = os.environ.get("PGASHALO_CFLAGS", "").split()
+    builder = FFI()
+    # cffi has no preprocessor, so api.h keeps to includes, a guard and declarations.
+    builder.cdef(re.sub(r"(?m)^#.*$", "", (root / "api.h").read_text(encoding="utf-8")))
+    builder.set_source(
+        module,
+        f'#include "{folder}/api.h"',
+        sources=sorted(map(str, root.glob("*.c"))),
+        depends=sorted(map(str, root.glob("*.h"))),
+        include_dirs=["."],
+        extra_compile_args=[*FLAGS, *flags, *extra],
+        extra_link_args=extra,
+    )
+    return builder
+
+
+def pgashalo() -> FFI:
+    return extension("pgashalo._native", "csrc")

@@ -1,0 +1,1 @@
+"""One-sided halo exchange for NumPy arrays."""

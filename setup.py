@@ -1,0 +1,9 @@
+"""Hands the cffi extensions to setuptools; pyproject.toml has everything else."""
+
+from setuptools import setup
+
+setup(
+    cffi_modules=[
+        "csrc/build.py:pgashalo",
+    ]
+)
