@@ -24,6 +24,7 @@ def extension(module: str, folder: str, flags: Sequence[str] = ()) -> FFI:
         depends=sorted(map(str, root.glob("*.h"))),
         include_dirs=["."],
         extra_compile_args=[*FLAGS, *flags, *extra],
+        libraries=["m"],
         extra_link_args=extra,
     )
     return builder

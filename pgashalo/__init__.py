@@ -1,1 +1,75 @@
-"""One-sided halo exchange for NumPy arrays."""
+"""One-sided halo exchange for NumPy arrays, inside ordinary mpi4py programs.
+
+Names are imported when they are first used, so that importing the package does not start MPI.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from . import abort as _abort
+from .abort import abort_on_exception
+from .errors import Error, RankLeft, Timeout
+
+if TYPE_CHECKING:
+    from .context import together
+    from .field import Block, Field
+    from .grid import Grid
+    from .halo import Halo
+    from .mesh import Mesh, MeshField
+    from .mpi import world
+    from .partition import Box, Partition
+    from .plan import Plan
+    from .segments.capacity import require_memory
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Block",
+    "Box",
+    "Error",
+    "Field",
+    "Grid",
+    "Halo",
+    "Mesh",
+    "MeshField",
+    "Partition",
+    "Plan",
+    "RankLeft",
+    "Timeout",
+    "abort_on_exception",
+    "require_memory",
+    "together",
+    "world",
+]
+
+_MODULES = {
+    "Block": "field",
+    "Box": "partition",
+    "Field": "field",
+    "Grid": "grid",
+    "Halo": "halo",
+    "Mesh": "mesh",
+    "MeshField": "mesh",
+    "Partition": "partition",
+    "Plan": "plan",
+    "require_memory": "segments.capacity",
+    "together": "context",
+    "world": "mpi",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+        globals()[name] = value
+        return value
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
+
+_abort.install()

@@ -1,0 +1,148 @@
+/* Strided and indexed copies.
+ *
+ * Halo faces are mostly short runs, for which a call to memcpy costs more than the copy. So the
+ * loops are compiled once for each class of run length, with the copy inlined.
+ */
+#include <string.h>
+
+#include "core.h"
+
+enum {
+    VECTOR = 32,       /* bytes */
+    CACHE_LINE = 64,
+    LONG_RUN = 4096,   /* from here on, memcpy is at least as fast as a loop */
+    PREFETCH_ROWS = 8, /* how far ahead short runs are fetched */
+    FAR_STRIDE = 512,  /* hardware prefetchers give up on such strides */
+};
+
+/* How a run is copied: as one word, as two that may overlap, in a loop, or by the library. */
+enum method { ONE_WORD, TWO_WORDS, LOOP, LIBRARY };
+
+typedef char vector __attribute__((vector_size(VECTOR), aligned(1), may_alias));
+
+INLINE void copy_word(char *dst, const char *src, int word) {
+    if (word == VECTOR)
+        *(vector *)dst = *(const vector *)src;
+    else
+        memcpy(dst, src, (size_t)word);
+}
+
+INLINE void copy_run(char *dst, const char *src, int64_t run, enum method method, int word) {
+    if (method == LIBRARY) {
+        memcpy(dst, src, (size_t)run);
+        return;
+    }
+    copy_word(dst, src, word);
+    if (method == LOOP)
+        for (int64_t at = word; at < run - word; at += word) {
+            copy_word(dst + at, src + at, word);
+            __asm__(""); /* keeps the compiler from turning the loop back into memcpy */
+        }
+    if (method != ONE_WORD) copy_word(dst + run - word, src + run - word, word);
+}
+
+INLINE void prefetch_run(char *dst, const char *src, int64_t run, enum method method) {
+    int64_t bytes = method == LOOP ? run : 1;
+    for (int64_t at = 0; at < bytes; at += CACHE_LINE) {
+        __builtin_prefetch(src + at, 0);
+        __builtin_prefetch(dst + at, 1);
+    }
+}
+
+/* Both boxes of a move, at some depth in its loops. The second is unused if there is one way. */
+typedef struct {
+    char *dst[2];
+    const char *src[2];
+} cursor;
+
+INLINE cursor shifted(cursor at, int64_t dst, int64_t src) {
+    return (cursor){{at.dst[0] + dst, at.dst[1] + dst}, {at.src[0] + src, at.src[1] + src}};
+}
+
+INLINE bool far_apart(int64_t stride) { return stride >= FAR_STRIDE || stride <= -FAR_STRIDE; }
+
+/* The two innermost loops. */
+INLINE void copy_plane(const ph_move *move, cursor at, int ways, enum method method, int word) {
+    const int level = move->dims - 2;
+    const int64_t rows = move->dim[level].count, run = move->run;
+    const ph_dim inner = move->dim[level + 1];
+    const bool scattered = far_apart(inner.dst_stride) || far_apart(inner.src_stride);
+    const int64_t ahead = scattered && run < FAR_STRIDE ? inner.count - PREFETCH_ROWS : 0;
+
+    for (int64_t row = 0; row < rows; row++) {
+        cursor here = shifted(at, dst_step(move, level, row), src_step(move, level, row));
+        for (int64_t i = 0; i < inner.count; i++) {
+            const int64_t dst = i * inner.dst_stride, src = i * inner.src_stride;
+            for (int way = 0; way < ways; way++) {
+                if (i < ahead)
+                    prefetch_run(here.dst[way] + dst + PREFETCH_ROWS * inner.dst_stride,
+                                 here.src[way] + src + PREFETCH_ROWS * inner.src_stride, run,
+                                 method);
+                copy_run(here.dst[way] + dst, here.src[way] + src, run, method, word);
+            }
+        }
+    }
+}
+
+INLINE void copy_ways(const ph_move *move, cursor at, enum method method, int word) {
+    if (move->ways == 2)
+        copy_plane(move, at, 2, method, word);
+    else
+        copy_plane(move, at, 1, method, word);
+}
+
+VECTORISED static void copy_innermost(const ph_move *move, const cursor *from) {
+    const int64_t run = move->run;
+    const cursor at = *from;
+    if (run == 8) copy_ways(move, at, ONE_WORD, 8);
+    else if (run >= LONG_RUN) copy_ways(move, at, LIBRARY, 0);
+    else if (run > 2 * VECTOR) copy_ways(move, at, LOOP, VECTOR);
+    else if (run >= VECTOR) copy_ways(move, at, TWO_WORDS, VECTOR);
+    else if (run >= 16) copy_ways(move, at, TWO_WORDS, 16);
+    else if (run > 8) copy_ways(move, at, TWO_WORDS, 8);
+    else if (run > 4) copy_ways(move, at, TWO_WORDS, 4);
+    else if (run == 4) copy_ways(move, at, ONE_WORD, 4);
+    else if (run >= 2) copy_ways(move, at, TWO_WORDS, 2);
+    else copy_ways(move, at, ONE_WORD, 1);
+}
+
+static void copy_outer(const ph_move *move, int level, cursor at) {
+    for (int64_t i = 0; i < move->dim[level].count; i++) {
+        cursor here = shifted(at, dst_step(move, level, i), src_step(move, level, i));
+        if (level + 3 == move->dims)
+            copy_innermost(move, &here);
+        else
+            copy_outer(move, level + 1, here);
+    }
+}
+
+void ph_run(const ph_moves *moves, int op, bool odd) {
+    for (int64_t k = 0; k < moves->count; k++) {
+        const ph_move *move = &moves->move[k];
+        if (op != PH_REPLACE) {
+            reduce_move(move, op, odd);
+            continue;
+        }
+        const int last = move->ways - 1;
+        cursor at = {{resolve(move->dst[0], odd), resolve(move->dst[last], odd)},
+                     {resolve(move->src[0], odd), resolve(move->src[last], odd)}};
+        if (move->dims == 2)
+            copy_innermost(move, &at);
+        else
+            copy_outer(move, 0, at);
+    }
+}
+
+const char *ph_vector_level(void) {
+#if HAS_CLONES
+    if (__builtin_cpu_supports("avx512f")) return "AVX-512";
+    if (__builtin_cpu_supports("avx2")) return "AVX2";
+#endif
+#if defined(__x86_64__)
+    return "SSE2";
+#elif defined(__aarch64__)
+    return "NEON";
+#else
+    return "scalar";
+#endif
+}

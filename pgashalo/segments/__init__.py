@@ -1,0 +1,1 @@
+"""Where: memory that other ranks can reach, in shared windows and MPI RMA windows."""
