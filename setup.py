@@ -5,5 +5,6 @@ from setuptools import setup
 setup(
     cffi_modules=[
         "csrc/build.py:pgashalo",
+        "csrc/build.py:lulesh",
     ]
 )

@@ -32,3 +32,8 @@ def extension(module: str, folder: str, flags: Sequence[str] = ()) -> FFI:
 
 def pgashalo() -> FFI:
     return extension("pgashalo._native", "csrc")
+
+
+def lulesh() -> FFI:
+    # Strict C11 forbids fused multiply-adds, and these kernels are made of little else.
+    return extension("lulesh._native", "apps/lulesh/csrc", ["-ffp-contract=fast"])

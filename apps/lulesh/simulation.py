@@ -1,0 +1,148 @@
+"""The cycle: three kernels, with an exchange or a reduction after each."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+import pgashalo as ph
+
+from .native import choose_kernels, describe, ffi, lib
+from .problem import Problem
+from .state import LANES, State, node_field, zone_field
+
+VOLUME_STATUS, VISCOSITY_STATUS = 255, 254
+
+
+class Breakdown(ph.Error):
+    """The solution has failed in some zone. Raised on every rank; `status` is the reference's."""
+
+    def __init__(self, message: str, status: int = VOLUME_STATUS) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@dataclass
+class Timings:
+    """This rank's seconds in each part of the cycles. The last two include waiting."""
+
+    computing: float = 0.0
+    exchanging: float = 0.0
+    reducing: float = 0.0
+
+
+class Simulation:
+    """Advances a `State` on any partition with at most one block per rank. Collective.
+
+    It adds only scratch fields and halos, which closing the state's grid releases.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        state: State,
+        *,
+        kernels: str | None = None,
+        transport: str | None = None,
+    ) -> None:
+        from mpi4py import MPI
+
+        grid = state.grid
+        self.problem, self.state, self.timings = problem, state, Timings()
+        with ph.together(grid.comm):
+            self._kernels = choose_kernels(kernels)
+        self._force = node_field(grid, "force")
+        self._motion = zone_field(grid, "motion", lib.MOTION_COMPONENTS)
+        # The limiter reads each gradient along its own axis alone, so only that has ghosts.
+        self._gradients = [
+            grid.field(halo=(0, 0, 1), align=8 * LANES, padding=(0, 0, LANES), name="gradient x"),
+            grid.field(halo=(0, 1, 0), align=8 * LANES, name="gradient y"),
+            grid.field(halo=(1, 0, 0), align=8 * LANES, name="gradient z"),
+        ]
+        self._shared_nodes = ph.Halo(self._force, transport=transport)
+        self._gradient_halo = ph.Halo(*self._gradients, stencil="star", transport=transport)
+        self._mine = np.full(lib.FOUND_COMPONENTS, math.inf)
+        self._found = self._mine.copy()
+        self._minimum = MPI.MIN
+        self._block = self._describe_block() if state.owns_zones else None
+
+    def step(self) -> None:
+        """Run one cycle. Raises `Breakdown` if a zone inverts or passes the limit on q."""
+        clock, block, kernels = self.state.clock, self._block, self._kernels
+        clock.advance()
+        began = perf_counter()
+        if block:
+            kernels.add_forces(block)
+        forces_ready = perf_counter()
+        # Each shared node is summed once, by its owner, so all its copies move alike.
+        self._shared_nodes.accumulate()
+        self._shared_nodes.exchange()
+        forces_summed = perf_counter()
+        if block:
+            kernels.move_mesh(block, clock.dt)
+        gradients_ready = perf_counter()
+        self._gradient_halo.exchange()
+        gradients_shared = perf_counter()
+        if block:
+            kernels.update_gas(block)
+        gas_ready = perf_counter()
+        self.state.grid.comm.Allreduce(self._mine, self._found, self._minimum)
+
+        exchanging = (forces_summed - forces_ready) + (gradients_shared - gradients_ready)
+        self.timings.reducing += perf_counter() - gas_ready
+        self.timings.exchanging += exchanging
+        self.timings.computing += gas_ready - began - exchanging
+        found = self._found.tolist()
+        if min(found[lib.FOUND_TANGLED :]) < math.inf:
+            raise self._breakdown(found)
+        clock.courant_limit, clock.hydro_limit = found[lib.FOUND_COURANT], found[lib.FOUND_HYDRO]
+
+    def _breakdown(self, found: list[float]) -> Breakdown:
+        """The earliest fault of the cycle, since the later ones may be its consequences."""
+        limit = f"the artificial viscosity q is above its limit of {self.problem.q_limit:g}"
+        causes = [
+            (lib.FOUND_TANGLED, "inverted zone: its Jacobian is not positive", VOLUME_STATUS),
+            (lib.FOUND_INVERTED, "inverted zone: its volume is not positive", VOLUME_STATUS),
+            (lib.FOUND_VISCOUS, f"{limit} (see --q-limit)", VISCOSITY_STATUS),
+        ]
+        index, cause, status = next(entry for entry in causes if found[entry[0]] < math.inf)
+        zone = int(found[index])
+        z, y, x = np.unravel_index(zone, self.problem.shape)
+        where = f"cycle {self.state.clock.cycle}, zone {zone} (x={x}, y={y}, z={z})"
+        return Breakdown(f"{where}: {cause}", status)
+
+    def _describe_block(self) -> Any:
+        problem, state = self.problem, self.state
+        _, (costly, costly_repeats), (costliest, costliest_repeats) = problem.cost_classes
+        block = {
+            "edge": problem.edge,
+            "start": [part.start for part in reversed(state.grid.slices)],
+            "size": state.grid.local_shape[::-1],
+            "zone_mass": problem.zone_mass,
+            "viscosity_limit": problem.q_limit,
+            "first_costly": costly.start,
+            "first_costliest": costliest.start,
+            "costly_repeats": costly_repeats,
+            "costliest_repeats": costliest_repeats,
+            "position": _padded(state.position),
+            "velocity": _padded(state.velocity),
+            "force": _padded(self._force),
+            "gas": _padded(state.gas),
+            "motion": _padded(self._motion),
+            "gradient": [_padded(gradient) for gradient in self._gradients],
+            "region": _padded(state.region),
+            "found": ffi.cast("double *", self._mine.ctypes.data),
+        }
+        return ffi.new("lulesh_block *", block)
+
+
+def _padded(field: ph.Field) -> dict[str, Any]:
+    """Describe a field to the kernels, which would overrun rows that are not whole vectors."""
+    view = field.interior
+    if view.strides[-2] < view.itemsize * LANES * math.ceil(view.shape[-1] / LANES):
+        raise ph.Error(f"the rows of {field.name} are not padded as State.blank pads them")
+    return describe(view)
