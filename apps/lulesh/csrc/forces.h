@@ -36,61 +36,82 @@ INLINE void zone_forces(vector f[MODES], const vector x[MODES], const vector u[M
     }
 }
 
-/* Add a vector of zones' forces to the nodes at their low-x side. What belongs to the high-x side
- * moves up a lane, and its last lane waits in `carry` for the next vector. */
-INLINE void deposit(const lulesh_array *force, double *corner, const vector f[MODES], mask live,
-                    vector carry[4]) {
-    EACH(c, AXES) {
-        real node[4]; /* modes in y and z */
-        EACH(m, 4) {
-            real even = m ? f[2 * m].at[c] : splat(0), odd = f[2 * m + 1].at[c];
-            real high = only(live, even + odd);
-            node[m] = only(live, even - odd) + lower_neighbours(carry[m].at[c], high);
-            carry[m].at[c] = high;
-        }
-        EACH(axis, 2) EACH(n, 4) {
-            if (n & along(axis)) {
-                real even = node[n ^ along(axis)], odd = node[n];
-                node[n ^ along(axis)] = even - odd;
-                node[n] = even + odd;
+/* Add a strip's forces to its nodes. What a zone gives to its high-x side moves up a lane; the
+ * last lane waits in `carry` for the next vector. Lanes of padding have no force. */
+static void deposit(const lulesh_array *force, double *corner, vector (*restrict f)[MODES],
+                    int count, vector *restrict carry) {
+    for (int c = 0; c < AXES; c++, corner += force->component) {
+        double *rows[4] = {corner, corner + force->row, corner + force->plane,
+                           corner + force->plane + force->row};
+        real before[4];
+        EACH(m, 4) before[m] = carry[m].at[c];
+        ROLLED for (int64_t s = 0; s < count; s++) {
+            real node[4]; /* modes in y and z */
+            EACH(m, 4) {
+                real even = f[s][2 * m].at[c], odd = f[s][2 * m + 1].at[c];
+                real low = m ? even - odd : -odd, high = m ? even + odd : odd;
+                node[m] = low + lower_neighbours(before[m], high);
+                before[m] = high;
             }
+            EACH(axis, 2) EACH(n, 4) {
+                if (n & along(axis)) {
+                    real even = node[n ^ along(axis)], odd = node[n];
+                    node[n ^ along(axis)] = even - odd;
+                    node[n] = even + odd;
+                }
+            }
+            EACH(n, 4) store(rows[n] + s * LANES, load(rows[n] + s * LANES) + node[n]);
         }
-        EACH(n, 4) {
-            double *to = corner + c * force->component + n / 2 * force->plane + n % 2 * force->row;
-            store(to, load(to) + node[n]);
-        }
+        EACH(m, 4) carry[m].at[c] = before[m];
     }
 }
 
-static void add_forces(const lulesh_block *block) {
-    const lulesh_block b = *block;
-    const double stiffness = HOURGLASS_STIFFNESS * b.zone_mass / cbrt(b.zone_mass);
+/* The forces of a strip of zones, in modes. Returns the first zones that are tangled. */
+INLINE real strip_forces(vector f[][MODES], const lulesh_block *b, int64_t k, int64_t j, int64_t i,
+                         double hourglass_factor, real tangled) {
+    const int count = strip_length(b, i);
+    const int64_t component = b->gas.component;
+    const double *gas = element(&b->gas, k, j, i);
+    real stress[STRIP], stiffness[STRIP], inverse_volume[STRIP];
+    ROLLED for (int s = 0; s < count; s++, gas += LANES) {
+        real v = load(gas + GAS_VOLUME * component);
+        stress[s] = load(gas + GAS_PRESSURE * component) + load(gas + GAS_VISCOSITY * component);
+        stiffness[s] = hourglass_factor * load(gas + GAS_SOUND * component) * inverse_cube_root(v);
+        inverse_volume[s] = 1 / (b->zone_mass * v);
+    }
+    vector x[STRIP][MODES], u[STRIP][MODES];
+    load_modes(x, count, &b->position, element(&b->position, k, j, i));
+    load_modes(u, count, &b->velocity, element(&b->velocity, k, j, i));
+    real numbers = zone_numbers(b, k, j, i), row_end = zone_numbers(b, k, j, b->size[X]);
+    ROLLED for (int s = 0; s < count; s++, numbers += LANES) {
+        mask upright = dot(x[s][along(X)], normal(x[s], X)) > 0;
+        tangled = note_fault(tangled, (numbers < row_end[0]) & ~upright, numbers);
+        zone_forces(f[s], x[s], u[s], stress[s], stiffness[s], inverse_volume[s]);
+    }
+    mask live = in_block(b, i + (count - 1) * LANES);
+    for (int m = 1; m < MODES; m++) {
+        EACH(c, AXES) f[count - 1][m].at[c] = only(live, f[count - 1][m].at[c]);
+    }
+    return tangled;
+}
+
+static void add_forces(const lulesh_block *b) {
+    /* 0.03 V0 W^(-1/3), but for the factor v^(-1/3) */
+    const double hourglass_factor = HOURGLASS_STIFFNESS * b->zone_mass / cbrt(b->zone_mass);
     real tangled = splat(INFINITY);
-    for (int64_t k = 0; k < b.size[Z]; k++) {
-        for (int64_t j = 0; j < b.size[Y]; j++) {
-            vector carry[4] = {0};
-            int64_t i = 0;
-            for (; i < b.size[X]; i += LANES) {
-                const double *gas = element(&b.gas, k, j, i);
-                real v = load(gas + GAS_VOLUME * b.gas.component);
-                real sound = load(gas + GAS_SOUND * b.gas.component);
-                real stress = load(gas + GAS_PRESSURE * b.gas.component) +
-                              load(gas + GAS_VISCOSITY * b.gas.component);
-                mask live = in_block(&b, i);
-                vector x[MODES], u[MODES], f[MODES];
-                load_modes(x, &b.position, element(&b.position, k, j, i));
-                load_modes(u, &b.velocity, element(&b.velocity, k, j, i));
-                mask upright = dot(x[along(X)], normal(x, X)) > 0;
-                tangled = note_fault(tangled, live & ~upright, zone_numbers(&b, k, j, i));
-                zone_forces(f, x, u, stress, stiffness * sound * inverse_cube_root(v),
-                            1 / (b.zone_mass * v));
-                deposit(&b.force, element(&b.force, k, j, i), f, live, carry);
-            }
-            if (i == b.size[X]) { /* the row's last node starts a vector of its own */
-                const vector none[MODES] = {0};
-                deposit(&b.force, element(&b.force, k, j, i), none, (mask){0}, carry);
+    for (int64_t k = 0; k < b->size[Z]; k++) {
+        for (int64_t j = 0; j < b->size[Y]; j++) {
+            vector carry[4] = {0}, f[STRIP + 1][MODES];
+            for (int64_t i = 0; i < b->size[X]; i += STRIP_ZONES) {
+                int count = strip_length(b, i);
+                tangled = strip_forces(f, b, k, j, i, hourglass_factor, tangled);
+                if (i + count * LANES == b->size[X]) { /* the last node starts a new vector */
+                    EACH(m, MODES) f[count][m] = (vector){0};
+                    count++;
+                }
+                deposit(&b->force, element(&b->force, k, j, i), f, count, carry);
             }
         }
     }
-    b.found[FOUND_TANGLED] = least_lane(tangled);
+    b->found[FOUND_TANGLED] = least_lane(tangled);
 }

@@ -49,51 +49,65 @@ INLINE real divergence(const vector x[MODES], const vector u[MODES], double dt) 
     return flux / dot(normal(midway, X), midway[along(X)]);
 }
 
-/* Fill a row of `motion` and of the gradients. */
-INLINE real measure_zones(const lulesh_block *b, int64_t k, int64_t j, double dt, real inverted) {
-    for (int64_t i = 0; i < b->size[X]; i += LANES) {
-        double *motion = element(&b->motion, k, j, i);
-        mask live = in_block(b, i);
-        vector x[MODES], u[MODES];
-        load_modes(x, &b->position, element(&b->position, k, j, i));
+/* Fill a strip of `motion` and of the gradients. Returns the first zones that are inverted. */
+INLINE real measure_zones(const lulesh_block *b, int64_t k, int64_t j, int64_t i, double dt,
+                          real inverted) {
+    const int count = strip_length(b, i);
+    const int64_t component = b->motion.component;
+    double *motion = element(&b->motion, k, j, i);
+    vector xs[STRIP][MODES], us[STRIP][MODES];
+    load_modes(xs, count, &b->position, element(&b->position, k, j, i));
+    load_modes(us, count, &b->velocity, element(&b->velocity, k, j, i));
+
+    real inverse[STRIP]; /* 1 / (64 V) */
+    mask live[STRIP];
+    real numbers = zone_numbers(b, k, j, i), row_end = zone_numbers(b, k, j, b->size[X]);
+    const double to_relative = 1 / (64 * b->zone_mass);
+    ROLLED for (int s = 0; s < count; s++, numbers += LANES) {
+        const vector *x = xs[s];
         real warping = dot(x[along(X)], warp(x, X)) + dot(x[along(Y)], warp(x, Y)) +
                        dot(x[along(Z)], warp(x, Z));
         real volume = dot(x[along(X)], normal(x, X)) + warping * (1.0 / 3); /* 64 V */
-        real inverse = 1 / (volume + 64 * TINY);
-        inverted = note_fault(inverted, live & ~(volume > 0), zone_numbers(b, k, j, i));
-        store(motion + MOTION_VOLUME * b->motion.component,
-              choose(live, volume * (1 / (64 * b->zone_mass)), splat(1)));
-        store(motion + MOTION_THINNESS * b->motion.component,
-              largest_face(x) * (16 * inverse * inverse));
-
-        load_modes(u, &b->velocity, element(&b->velocity, k, j, i));
+        live[s] = numbers < row_end[0];
+        inverse[s] = 1 / (volume + 64 * TINY);
+        inverted = note_fault(inverted, live[s] & ~(volume > 0), numbers);
+        store(motion + MOTION_VOLUME * component + s * LANES,
+              choose(live[s], volume * to_relative, splat(1)));
+    }
+    double *gradient[AXES];
+    EACH(a, AXES) gradient[a] = element(&b->gradient[a], k, j, i);
+    ROLLED for (int s = 0; s < count; s++) {
         EACH(a, AXES) {
             /* g_a = N_a . D_a(u) / V, and w_a = min(g_a V / |N_a|, 0). Padding must get a zero
              * gradient, as it doubles as the ghost beyond the free side. */
-            vector n = normal(x, a);
-            real flux = dot(n, u[along(a)]);
-            store(element(&b->gradient[a], k, j, i), only(live, flux * inverse));
-            store(motion + (MOTION_JUMP + a) * b->motion.component,
+            vector n = normal(xs[s], a);
+            real flux = dot(n, us[s][along(a)]);
+            store(gradient[a] + s * LANES, only(live[s], flux * inverse[s]));
+            store(motion + (MOTION_JUMP + a) * component + s * LANES,
                   least(flux, splat(0)) / root(16 * dot(n, n) + 4096 * TINY));
         }
-        store(motion + MOTION_DIVERGENCE * b->motion.component, only(live, divergence(x, u, dt)));
+        store(motion + MOTION_THINNESS * component + s * LANES,
+              largest_face(xs[s]) * (16 * inverse[s] * inverse[s]));
     }
-    if (b->start[X] == 0) {
-        double *mirrored = element(&b->gradient[X], k, j, 0);
-        mirrored[-1] = mirrored[0];
+    ROLLED for (int s = 0; s < count; s++) {
+        store(motion + MOTION_DIVERGENCE * component + s * LANES,
+              only(live[s], divergence(xs[s], us[s], dt)));
     }
+    if (b->start[X] + i == 0) gradient[X][-1] = gradient[X][0]; /* the mirror */
     return inverted;
 }
 
 static void move_mesh(const lulesh_block *block, double dt) {
     const lulesh_block b = *block;
     real inverted = splat(INFINITY);
-    /* A row of zones is measured while its nodes are still in the cache. Stores must be a row
+    /* A row of zones is measured while its nodes are still in the cache. The nodes must be a row
      * ahead, though: a load that straddles two pending stores stalls. */
     for (int64_t k = 0; k <= b.size[Z]; k++) {
         for (int64_t j = 0; j <= b.size[Y] + 1; j++) {
             if (j <= b.size[Y]) move_nodes(&b, k, j, dt);
-            if (k > 0 && j > 1) inverted = measure_zones(&b, k - 1, j - 2, dt, inverted);
+            if (k == 0 || j < 2) continue;
+            for (int64_t i = 0; i < b.size[X]; i += STRIP_ZONES)
+                inverted = measure_zones(block, k - 1, j - 2, i, dt, inverted);
         }
     }
     b.found[FOUND_INVERTED] = least_lane(inverted);

@@ -6,8 +6,8 @@
 #include "api.h"
 
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 8")
-#define EACH(index, count) UNROLLED for (int index = 0; index < (count); index++)
+#define ROLLED _Pragma("GCC unroll 1")
+#define EACH(index, count) _Pragma("GCC unroll 8") for (int index = 0; index < (count); index++)
 
 typedef double real __attribute__((vector_size(8 * LANES)));
 typedef uint64_t bits __attribute__((vector_size(8 * LANES)));

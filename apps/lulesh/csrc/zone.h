@@ -62,22 +62,34 @@ INLINE double *element(const lulesh_array *array, int64_t k, int64_t j, int64_t 
     return (double *)array->first + k * array->plane + j * array->row + i;
 }
 
-/* The modes of `nodes` for the zones whose lowest corners start at `corner`. */
-INLINE void load_modes(vector modes[MODES], const lulesh_array *nodes, const double *corner) {
-    EACH(c, AXES) {
-        real value[MODES];
-        EACH(n, MODES) {
-            int64_t offset = (n >> Z & 1) * nodes->plane + (n >> Y & 1) * nodes->row + (n >> X & 1);
-            value[n] = load(corner + c * nodes->component + offset);
-        }
-        EACH(axis, AXES) EACH(n, MODES) {
-            if (n & along(axis)) {
-                real low = value[n ^ along(axis)], high = value[n];
-                value[n ^ along(axis)] = high + low;
-                value[n] = high - low;
+/* Rows are worked through in strips of this many vectors, in several short loops. One long loop
+ * would need more pointers and values than there are registers; a strip stays in the L1 cache. */
+enum { STRIP = 32 / LANES, STRIP_ZONES = STRIP * LANES };
+
+/* How many vectors the strip from column i has. */
+INLINE int strip_length(const lulesh_block *block, int64_t i) {
+    int64_t vectors = (block->size[X] - i + LANES - 1) / LANES;
+    return vectors < STRIP ? (int)vectors : STRIP;
+}
+
+/* The modes of `nodes` for a strip of zones, whose lowest corners start at `corner`. */
+static void load_modes(vector (*restrict modes)[MODES], int count, const lulesh_array *nodes,
+                       const double *corner) {
+    for (int c = 0; c < AXES; c++, corner += nodes->component) {
+        const double *rows[4] = {corner, corner + nodes->row, corner + nodes->plane,
+                                 corner + nodes->plane + nodes->row};
+        ROLLED for (int64_t s = 0; s < count; s++) {
+            real value[MODES];
+            EACH(n, MODES) value[n] = load(rows[n / 2] + s * LANES + n % 2);
+            EACH(axis, AXES) EACH(n, MODES) {
+                if (n & along(axis)) {
+                    real low = value[n ^ along(axis)], high = value[n];
+                    value[n ^ along(axis)] = high + low;
+                    value[n] = high - low;
+                }
             }
+            EACH(m, MODES - 1) modes[s][m + 1].at[c] = value[m + 1];
         }
-        EACH(m, MODES) modes[m].at[c] = value[m];
     }
 }
 
