@@ -1,0 +1,7 @@
+"""`python -m lulesh`."""
+
+import sys
+
+from .cli import main
+
+sys.exit(main())
