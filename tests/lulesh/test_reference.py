@@ -1,0 +1,178 @@
+"""lulesh against the 17-digit results of LULESH 2.0 in reference.json."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import pgashalo as ph
+from launch import TRANSPORTS, on_ranks
+from lulesh import cli
+from lulesh.native import available_kernels
+from lulesh.options import Options
+from lulesh.problem import Problem
+from lulesh.results import collect_results
+from lulesh.simulation import Simulation
+from lulesh.state import State
+
+CASES = json.loads(Path(__file__).with_name("reference.json").read_text())
+SERIAL = [n for n, case in enumerate(CASES) if case["ranks"] == 1]
+QUICK = [n for n in SERIAL if CASES[n]["cycles"] * CASES[n]["global_edge"] ** 3 < 1e6]
+SHORT = [n for n in QUICK if CASES[n]["cycles"] < 100]
+LONG = [n for n in SERIAL if n not in QUICK]
+
+TOLERANCES = {
+    "origin_energy": 1e-11,
+    "internal_energy": 1e-11,
+    "kinetic_energy": 1e-11,
+    "total_energy": 1e-11,
+    "max_pressure": 1e-11,
+    "final_time": 1e-11,
+    "final_dt": 1e-9,
+}
+NOISE = {"max_abs_diff", "total_abs_diff", "max_rel_diff"}
+
+
+def assert_same_physics(results, case):
+    assert results["cycles"] == case["cycles"]
+    for name, tolerance in TOLERANCES.items():
+        assert abs(results[name] - case[name]) <= tolerance * case[name], (name, results, case)
+    assert results["max_abs_diff"] <= 1e-11 * case["origin_energy"]
+
+
+def solve(folder, numbers, *variants):
+    """Run the numbered cases with each variant's flags, and check what --json wrote."""
+    comm, path = ph.world(), Path(folder, "results.json")
+    for case in (CASES[number] for number in numbers):
+        own_ranks = case["ranks"] == comm.size
+        flags = ["-s", case["s"]] if own_ranks else ["--edge", case["global_edge"]]
+        flags += ["-r", case["regions"], "-b", case["balance"], "-c", case["cost"]]
+        flags += ["-i", case["iterations"]] if case["iterations"] else []
+        for variant in variants or [""]:
+            assert cli.main([*map(str, flags), *variant.split(), "-q", "--json", str(path)]) == 0
+            if comm.rank:
+                continue
+            results = json.loads(path.read_text())
+            assert results.keys() == case.keys() | {"elapsed", "version"}
+            assert_same_physics(results, case)
+            if own_ranks:
+                for name in case.keys() - TOLERANCES.keys() - NOISE:
+                    assert results[name] == case[name], name
+            elif comm.size not in (8, 27):  # the one-rank layout of the regions
+                assert results["eos_evaluations_per_cycle"] == case["eos_evaluations_per_cycle"]
+
+
+KERNELS = [f"--kernels {name}" for name in available_kernels()]
+EACH_TRANSPORT = [f"--transport {name}" for name in TRANSPORTS]
+
+
+def test_one_rank_with_each_build_of_the_kernels(tmp_path):
+    on_ranks(1, solve, str(tmp_path), QUICK, *KERNELS)
+
+
+def test_two_ranks_on_each_transport(tmp_path):
+    on_ranks(2, solve, str(tmp_path), SHORT, *EACH_TRANSPORT)
+
+
+def test_more_ranks_than_planes_of_zones(tmp_path):
+    on_ranks(5, solve, str(tmp_path), [0])
+
+
+@pytest.mark.slow
+def test_long_cases(tmp_path):
+    on_ranks(1, solve, str(tmp_path), LONG)
+
+
+@pytest.mark.slow
+def test_eight_ranks(tmp_path):
+    on_ranks(8, solve, str(tmp_path), [10, 0])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ranks", [3, 12])
+def test_other_rank_counts_on_each_transport(tmp_path, ranks):
+    on_ranks(ranks, solve, str(tmp_path), [0] if ranks > 3 else SHORT, *EACH_TRANSPORT)
+
+
+@pytest.mark.slow
+def test_two_hosts(tmp_path):
+    variants = ["--transport auto", "--transport rma", "--transport p2p"]
+    on_ranks(4, solve, str(tmp_path), [0], *variants, two_hosts=True)
+
+
+@pytest.mark.huge
+@pytest.mark.parametrize("number", [n for n in range(len(CASES)) if n not in SERIAL])
+def test_cubes_of_ranks(tmp_path, number):
+    on_ranks(CASES[number]["ranks"], solve, str(tmp_path), [number], timeout=550)
+
+
+@pytest.mark.huge
+@pytest.mark.parametrize("transport", EACH_TRANSPORT)
+@pytest.mark.parametrize("ranks", [2, 3, 5, 12])
+def test_every_case_on_other_rank_counts(tmp_path, ranks, transport):
+    on_ranks(ranks, solve, str(tmp_path), SERIAL, transport, timeout=550)
+
+
+def bisected(shape, owners, random):
+    """A seeded partition with one box for each owner, whose cuts need not line up."""
+    boxes = [([0, 0, 0], list(shape))]
+    while len(boxes) < len(owners):
+        low, high = boxes[random.integers(len(boxes))]
+        axis = random.integers(3)
+        if high[axis] - low[axis] > 1:
+            boxes.append((low.copy(), high.copy()))
+            high[axis] = boxes[-1][0][axis] = int(random.integers(low[axis] + 1, high[axis]))
+    return ph.Partition(shape, [(tuple(low), tuple(high)) for low, high in boxes], owners)
+
+
+def change_partitions(number, every):
+    comm, case, random = ph.world(), CASES[number], np.random.default_rng(6)
+    problem = Problem(case["global_edge"], case["regions"], case["balance"], case["cost"])
+    options = Options(problem, iterations=case["iterations"])
+    state = None
+    while not state or not (state.clock.expired or state.clock.cycle == options.last_cycle):
+        owners = random.permutation(comm.size)[: random.integers(comm.size - 1, comm.size + 1)]
+        grid = ph.Grid(problem.shape, partition=bisected(problem.shape, owners.tolist(), random))
+        if state:
+            old, state = state, State.blank(grid, state.clock)
+            for source, target in zip(old.fields, state.fields, strict=True):
+                target.scatter(source.gather())
+            old.grid.close()
+        else:
+            state = State.initial(problem, grid)
+        simulation = Simulation(problem, state)
+        for _ in range(every):
+            simulation.step()
+    if results := collect_results(options, state, 0.0):
+        assert_same_physics(vars(results), case)
+        assert results.eos_evaluations_per_cycle == case["eos_evaluations_per_cycle"]
+
+
+def test_the_state_carries_a_run_across_irregular_partitions():
+    on_ranks(4, change_partitions, 1, 12)
+
+
+def compare_cuts_along_x():
+    comm, problem = ph.world(), Problem(33, regions=1, cost=0)
+    random = np.random.default_rng(1)
+    kick = random.normal(0, 10, (34, 34, 3, 34))  # so that every zone has something to do
+    outcomes = []
+    for cut, kernels in [(15, None), *((n, k) for n in (1, 32) for k in available_kernels())]:
+        partition = ph.Partition.from_cuts([[0, 33], [0, 33], [0, cut, 33]])
+        with ph.Grid(problem.shape, partition=partition) as grid:
+            state = State.initial(problem, grid)
+            state.velocity.scatter(kick)
+            state.gas.interior[:, :, 0] += 1e4
+            simulation = Simulation(problem, state, kernels=kernels)
+            for _ in range(4):
+                simulation.step()
+            outcomes.append((state.gas.gather(), state.velocity.gather()))
+    if comm.rank == 0:
+        for outcome in outcomes[1:]:
+            for found, expected in zip(outcome, outcomes[0], strict=True):
+                np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-9)
+
+
+def test_rows_may_end_anywhere_in_a_vector_or_strip():
+    on_ranks(2, compare_cuts_along_x)
