@@ -84,6 +84,10 @@ INLINE real strip_forces(vector f[][MODES], const lulesh_block *b, int64_t k, in
     load_modes(u, count, &b->velocity, element(&b->velocity, k, j, i));
     real numbers = zone_numbers(b, k, j, i), row_end = zone_numbers(b, k, j, b->size[X]);
     ROLLED for (int s = 0; s < count; s++, numbers += LANES) {
+        prefetch(&b->gas, GAS_COMPONENTS, element(&b->gas, k, j + 1, i) + s * LANES);
+        prefetch(&b->position, AXES, element(&b->position, k + 1, j + 2, i) + s * LANES);
+        prefetch(&b->velocity, AXES, element(&b->velocity, k + 1, j + 2, i) + s * LANES);
+        prefetch(&b->force, AXES, element(&b->force, k + 1, j + 2, i) + s * LANES);
         mask upright = dot(x[s][along(X)], normal(x[s], X)) > 0;
         tangled = note_fault(tangled, (numbers < row_end[0]) & ~upright, numbers);
         zone_forces(f[s], x[s], u[s], stress[s], stiffness[s], inverse_volume[s]);

@@ -104,6 +104,8 @@ INLINE real limiter(const double *gradient, int64_t down, int64_t up) {
 INLINE void prepare(parcel *z, const lulesh_block *b, int64_t k, int64_t j, int64_t i) {
     double *gas = z->gas = element(&b->gas, k, j, i);
     const double *motion = z->motion = element(&b->motion, k, j, i);
+    prefetch(&b->gas, GAS_COMPONENTS, gas + 2 * b->gas.row);
+    prefetch(&b->motion, MOTION_COMPONENTS, motion + 2 * b->motion.row);
     z->repeats = repeats_of(b, k, j, i);
 
     /* Beyond a mirror lies the zone itself. Along x, the ghost holds that value. */

@@ -64,6 +64,9 @@ INLINE real measure_zones(const lulesh_block *b, int64_t k, int64_t j, int64_t i
     real numbers = zone_numbers(b, k, j, i), row_end = zone_numbers(b, k, j, b->size[X]);
     const double to_relative = 1 / (64 * b->zone_mass);
     ROLLED for (int s = 0; s < count; s++, numbers += LANES) {
+        prefetch(&b->position, AXES, element(&b->position, k + 1, j + 3, i) + s * LANES);
+        prefetch(&b->velocity, AXES, element(&b->velocity, k + 1, j + 3, i) + s * LANES);
+        prefetch(&b->force, AXES, element(&b->force, k + 1, j + 3, i) + s * LANES);
         const vector *x = xs[s];
         real warping = dot(x[along(X)], warp(x, X)) + dot(x[along(Y)], warp(x, Y)) +
                        dot(x[along(Z)], warp(x, Z));
@@ -77,7 +80,9 @@ INLINE real measure_zones(const lulesh_block *b, int64_t k, int64_t j, int64_t i
     double *gradient[AXES];
     EACH(a, AXES) gradient[a] = element(&b->gradient[a], k, j, i);
     ROLLED for (int s = 0; s < count; s++) {
+        prefetch(&b->motion, MOTION_COMPONENTS, motion + b->motion.row + s * LANES);
         EACH(a, AXES) {
+            prefetch(&b->gradient[a], 1, gradient[a] + b->gradient[a].row + s * LANES);
             /* g_a = N_a . D_a(u) / V, and w_a = min(g_a V / |N_a|, 0). Padding must get a zero
              * gradient, as it doubles as the ghost beyond the free side. */
             vector n = normal(xs[s], a);

@@ -62,6 +62,12 @@ INLINE double *element(const lulesh_array *array, int64_t k, int64_t j, int64_t 
     return (double *)array->first + k * array->plane + j * array->row + i;
 }
 
+/* Ask for each component at `from`. The short loops below load in bursts, which hardware
+ * prefetchers follow badly, so the arithmetic loops fetch what the next row will need. */
+INLINE void prefetch(const lulesh_array *array, int components, const double *from) {
+    EACH(c, components) __builtin_prefetch(from + c * array->component);
+}
+
 /* Rows are worked through in strips of this many vectors, in several short loops. One long loop
  * would need more pointers and values than there are registers; a strip stays in the L1 cache. */
 enum { STRIP = 32 / LANES, STRIP_ZONES = STRIP * LANES };
