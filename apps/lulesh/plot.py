@@ -71,7 +71,8 @@ def _sections(position: Array, velocity: Array, gas: Array, region: Array) -> Se
             "velocity": velocity.swapaxes(2, 3),
             "speed": np.linalg.norm(velocity, axis=2),
         },
-        "CellData": {name: gas[:, :, index] for name, index in GAS.items()} | {"region": region + 1},
+        "CellData": {name: gas[:, :, index] for name, index in GAS.items()}
+        | {"region": region + 1},
     }
 
 

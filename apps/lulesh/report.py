@@ -1,4 +1,4 @@
-"""What a run prints. The labels are the reference's, so that scripts which parse it keep working."""
+"""What a run prints. The labels are the reference's, for the scripts that parse them."""
 
 from __future__ import annotations
 

@@ -10,7 +10,9 @@ from collections.abc import Sequence
 import pgashalo as ph
 
 # Each module has a one-line docstring, `add_arguments(parser)` and `run(args) -> int`.
-BENCHMARKS: dict[str, str] = {}
+BENCHMARKS: dict[str, str] = {
+    "lulesh": "lulesh",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
