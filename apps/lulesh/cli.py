@@ -46,7 +46,7 @@ def _publish(options: Options, results: Results) -> None:
             file.write(json.dumps(asdict(results), indent=1).encode() + b"\n")
 
 
-def run(options: Options, comm: MPI.Intracomm) -> Results | None:
+def run(options: Options, comm: MPI.Comm) -> Results | None:
     """Do the whole job on `comm`, and return its results on rank 0. Collective."""
     with ph.together(comm):
         if comm.rank == 0 and options.json:

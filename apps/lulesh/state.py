@@ -41,7 +41,7 @@ def zone_field(grid: ph.Grid, name: str, components: int) -> ph.Field:
     return grid.field(halo=0, components=components, component_axis=2, align=8 * LANES, name=name)
 
 
-def mesh_grid(problem: Problem, comm: MPI.Intracomm) -> ph.Grid:
+def mesh_grid(problem: Problem, comm: MPI.Comm) -> ph.Grid:
     """Check that the mesh fits in memory, and split it among the ranks. Collective."""
     edge = problem.edge
     mesh_bytes = BYTES_PER_ZONE * (edge + 1) ** 2 * (edge + LANES) // comm.size

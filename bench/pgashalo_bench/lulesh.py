@@ -14,7 +14,6 @@ from pathlib import Path
 from statistics import median
 from typing import TYPE_CHECKING
 
-import pgashalo as ph
 from lulesh.cli import run_cycles
 from lulesh.files import check_writable, writing
 from lulesh.options import Options, add_region_arguments, whole_number
@@ -22,6 +21,8 @@ from lulesh.problem import Problem, nearest_edge, reference_tiles
 from lulesh.results import Results, collect_results
 from lulesh.simulation import Simulation
 from lulesh.state import State, mesh_grid
+
+import pgashalo as ph
 
 if TYPE_CHECKING:
     from mpi4py import MPI
@@ -61,14 +62,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", type=Path, metavar="FILE", help="also write the figures to this file")
 
 
-def _sleep_until_all_arrive(comm: MPI.Intracomm) -> None:
+def _sleep_until_all_arrive(comm: MPI.Comm) -> None:
     """A barrier that leaves the cores to whoever is being timed."""
     request = comm.Ibarrier()
     while not request.Test():
         time.sleep(0.01)
 
 
-def _time_lulesh(options: Options, comm: MPI.Intracomm) -> tuple[Results | None, float, float]:
+def _time_lulesh(options: Options, comm: MPI.Comm) -> tuple[Results | None, float, float]:
     """The results on rank 0, and the shares of all ranks' time in exchanges and reductions."""
     with mesh_grid(options.problem, comm) as grid:
         state = State.initial(options.problem, grid)
@@ -101,7 +102,7 @@ def _time_reference(path: Path, ours: Results, cores: set[int], heap: dict[str, 
     return float(found[2])
 
 
-def _peer_cores(comm: MPI.Intracomm, ranks: int) -> set[int]:
+def _peer_cores(comm: MPI.Comm, ranks: int) -> set[int]:
     """The cores of the first `ranks` ranks, or none if threads cannot reach them all."""
     places = comm.allgather((os.uname().nodename, os.sched_getaffinity(0)))[:ranks]
     if any(node != places[0][0] for node, _ in places):
@@ -109,7 +110,7 @@ def _peer_cores(comm: MPI.Intracomm, ranks: int) -> set[int]:
     return set().union(*(cores for _, cores in places))
 
 
-def _measure(args: argparse.Namespace, comm: MPI.Intracomm, ranks: int, edge: int) -> Row | None:
+def _measure(args: argparse.Namespace, comm: MPI.Comm, ranks: int, edge: int) -> Row | None:
     """Time the first `ranks` ranks and the reference in turns. The row is on rank 0."""
     problem = Problem(edge, args.regions, args.balance, args.cost, reference_tiles(edge, ranks))
     cycles = args.cycles or max(20, 100 * 30**3 // edge**3)

@@ -9,14 +9,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
-import pgashalo as ph
 from launch import mpirun, on_ranks
 from lulesh import cli
 from lulesh.native import available_kernels
 from lulesh.problem import Problem
 from lulesh.simulation import Breakdown, Simulation
 from lulesh.state import State, mesh_grid
+
+import pgashalo as ph
 
 
 def command(flags):

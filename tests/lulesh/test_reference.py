@@ -5,8 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
-import pgashalo as ph
 from launch import TRANSPORTS, on_ranks
 from lulesh import cli
 from lulesh.native import available_kernels
@@ -15,6 +13,8 @@ from lulesh.problem import Problem
 from lulesh.results import collect_results
 from lulesh.simulation import Simulation
 from lulesh.state import State
+
+import pgashalo as ph
 
 CASES = json.loads(Path(__file__).with_name("reference.json").read_text())
 SERIAL = [n for n, case in enumerate(CASES) if case["ranks"] == 1]

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
-import pgashalo as ph
 from lulesh import report
 from lulesh.clock import Clock
 from lulesh.options import parse
 from lulesh.problem import Problem, nearest_edge
 from lulesh.regions import deal_regions
 from lulesh.results import Results
+
+import pgashalo as ph
 
 CASES = json.loads(Path(__file__).with_name("reference.json").read_text())
 
