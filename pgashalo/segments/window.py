@@ -47,7 +47,7 @@ class RmaWindow:
                 self.win = MPI.Win.Create(self.memory, 1, comm=context.comm)
             else:
                 self.win = MPI.Win.Allocate(round_up(nbytes, ALIGNMENT), 1, comm=context.comm)
-                self.memory = np.frombuffer(self.win.tomemory(), np.uint8)[:nbytes]
+                self.memory = np.asarray(self.win.tomemory(), np.uint8)[:nbytes]
         except MPI.Exception as error:
             raise Error(f"this MPI cannot make an RMA window here: {error}") from error
         self.address = address_of(self.memory)

@@ -1,0 +1,99 @@
+"""What every benchmark shares: a printed table, `--json` and `--plot`."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.util
+import json
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pgashalo as ph
+from pgashalo.mpi import library_name
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FORMAT_VERSION = 1
+
+Row = Mapping[str, Any]
+
+
+def positive(text: str) -> int:
+    """An argparse type for counts and sizes."""
+    if not text.isdigit() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be a positive integer, not {text!r}")
+    return int(text)
+
+
+def add_output_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add `--json` and `--plot`."""
+    parser.add_argument(
+        "--json",
+        nargs="?",
+        const="-",
+        metavar="FILE",
+        help="write the results as JSON; without FILE, print them in place of the table",
+    )
+    parser.add_argument("--plot", metavar="FILE", help="draw the results, for example as a PNG")
+
+
+class Report:
+    """One benchmark's results. Every rank makes the same calls, and rank 0 does the output.
+
+    `columns` maps the keys of a row to their format specifications, in the table's order.
+    Whatever would keep the results from being saved is refused here, before they are measured.
+    """
+
+    def __init__(self, name: str, args: argparse.Namespace, columns: Mapping[str, str]) -> None:
+        self._name, self._json, self._plot, self._columns = name, args.json, args.plot, columns
+        self._root = ph.world().rank == 0
+        self.rows: list[Row] = []
+        with ph.together():
+            if self._root:
+                self._check_outputs()
+
+    def _check_outputs(self) -> None:
+        if self._plot and not importlib.util.find_spec("matplotlib"):
+            raise ph.Error("--plot needs matplotlib: install pgashalo with the extra [plot]")
+        for path in {self._json, self._plot} - {None, "-"}:
+            if Path(path).is_dir() or not os.access(Path(path).parent, os.W_OK):
+                raise ph.Error(f"cannot write {path}")
+
+    def say(self, text: str) -> None:
+        """Print a line, on stderr if JSON has taken stdout."""
+        if self._root:
+            print(text, file=sys.stderr if self._json == "-" else sys.stdout, flush=True)
+
+    def add(self, row: Row) -> None:
+        """Record a row, and print it. Keys that are no column go to the JSON alone."""
+        widths = {key: max(len(key), 8) for key in self._columns}
+        if not self.rows:
+            self.say("  ".join(key.rjust(width) for key, width in widths.items()))
+        self.rows.append(row)
+        cells = {
+            key: "-" if row.get(key) is None else format(row[key], spec)
+            for key, spec in self._columns.items()
+        }
+        self.say("  ".join(cells[key].rjust(width) for key, width in widths.items()))
+
+    def finish(self, draw: Callable[[Figure, Sequence[Row]], None], **summary: Any) -> None:
+        """Write the JSON, with `summary` beside the rows, and let `draw` fill the plot."""
+        with ph.together():
+            if self._root and self._json:
+                about = {"benchmark": self._name, "mpi": library_name(), "ranks": ph.world().size}
+                result = {"version": FORMAT_VERSION, **about, **summary, "rows": self.rows}
+                text = json.dumps(result, indent=1) + "\n"
+                if self._json == "-":
+                    sys.stdout.write(text)
+                else:
+                    Path(self._json).write_text(text)
+            if self._root and self._plot:
+                from matplotlib.figure import Figure
+
+                figure = Figure(figsize=(9, 5), dpi=100, layout="constrained")
+                draw(figure, self.rows)
+                figure.savefig(self._plot)
