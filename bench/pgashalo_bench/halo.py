@@ -1,0 +1,143 @@
+"""Time a periodic 26-neighbour halo update by block size, beside other libraries."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.util
+import itertools
+import statistics
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from mpi4py import MPI
+
+import pgashalo as ph
+
+from .halo_case import AXES, Block, Exchanger, measure
+from .halo_peers import PEERS
+from .report import Report, Row, add_output_arguments, positive
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def ours(
+    block: Block, cleanup: ExitStack, *, wrapped: bool = False, transport: str | None = None
+) -> Exchanger:
+    """pgashalo, on a field of its own or on the caller's array."""
+    grid = cleanup.enter_context(ph.Grid.from_cart(block.comm, (block.edge,) * 3))
+    shape = (*(block.edge + 2,) * 3, block.components)
+    if wrapped:
+        u = grid.wrap(np.empty(shape), halo=1, component_axis=-1)
+    else:
+        u = grid.field(halo=1, components=block.components, component_axis=-1)
+    return u.data.reshape(block.shape), ph.Halo(u, transport=transport).exchange
+
+
+# name: (the package or table column that it counts towards, its set-up)
+VARIANTS = {
+    "pgashalo": ("pgashalo", ours),
+    "wrapped": ("wrapped", partial(ours, wrapped=True)),
+    "rma": ("rma", partial(ours, transport="rma")),
+    "p2p": ("p2p", partial(ours, transport="p2p")),
+    # The same cells, copied within each rank's own block: no exchange can do less.
+    "floor": ("floor", partial(ours, transport="auto")),
+    **PEERS,
+}
+PEER_PACKAGES = tuple(dict.fromkeys(package for package, _ in PEERS.values()))
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--edges", nargs="+", type=positive, default=[8, 16, 32, 64, 128])
+    parser.add_argument("--components", nargs="+", type=positive, default=[1, 19])
+    parser.add_argument("--split-axes", nargs="+", type=int, choices=AXES, default=[0, 2])
+    parser.add_argument(
+        "--variants",
+        nargs="+",
+        choices=VARIANTS,
+        metavar="NAME",
+        help=f"from {', '.join(VARIANTS)} (default: all that are installed, except rma and p2p)",
+    )
+    parser.add_argument("--seconds", type=float, default=0.1, help="the timed part of each case")
+    add_output_arguments(parser)
+
+
+def _installed(name: str) -> bool:
+    return name not in PEERS or importlib.util.find_spec(PEERS[name][0]) is not None
+
+
+def _time_case(block: Block, names: Sequence[str], seconds: float) -> dict[str, dict[str, Any]]:
+    results = {}
+    for name in names:
+        with ExitStack() as cleanup:
+            timed = block
+            if name == "floor":
+                alone = MPI.COMM_SELF.Create_cart([1] * 3, periods=[True] * 3)
+                cleanup.callback(alone.Free)
+                timed = Block(alone, block.edge, block.components)
+            results[name] = measure(block.comm, timed, VARIANTS[name][1](timed, cleanup), seconds)
+    return results
+
+
+def run(args: argparse.Namespace) -> int:
+    world = ph.world()
+    names = args.variants or [n for n in VARIANTS if n not in ("rma", "p2p") and _installed(n)]
+    for name in itertools.filterfalse(_installed, names):
+        raise ph.Error(f"variant {name} needs the package {PEERS[name][0]}")
+    if min(args.edges) < 2:
+        raise ph.Error("--edges start at 2")
+    largest = 8 * (max(args.edges) + 2) ** 3 * max(args.components)
+    ph.require_memory(world, largest, "the largest case")
+
+    groups = list(dict.fromkeys(VARIANTS[name][0] for name in names))
+    columns = {"split": "d", "comps": "d", "edge": "d"} | dict.fromkeys([*groups, "speedup"], ".2f")
+    report = Report("halo", args, columns)
+    report.say(
+        f"Microseconds for one update on {world.size} ranks, each library at its best. "
+        "The speedup is mpi4py's time over pgashalo's."
+    )
+    for axis in args.split_axes:
+        comm = world.Create_cart([world.size if a == axis else 1 for a in AXES], [True] * 3)
+        for components, edge in itertools.product(args.components, args.edges):
+            results = _time_case(Block(comm, edge, components), names, args.seconds)
+            row: dict[str, Any] = {"split": axis, "comps": components, "edge": edge}
+            for group in groups:
+                row[group] = min(
+                    r["median_us"] for n, r in results.items() if VARIANTS[n][0] == group
+                )
+            if "mpi4py" in row and "pgashalo" in row:
+                row["speedup"] = row["mpi4py"] / row["pgashalo"]
+            report.add(row | {"variants": results})
+        comm.Free()
+
+    summary = {}
+    if speedups := [row["speedup"] for row in report.rows if "speedup" in row]:
+        summary = {"geometric_mean": statistics.geometric_mean(speedups), "least": min(speedups)}
+        report.say(
+            "Speedup: geometric mean {geometric_mean:.2f}, least {least:.2f}".format(**summary)
+        )
+    report.finish(partial(_draw, groups), **summary)
+    wrong = {name for row in report.rows for name, r in row["variants"].items() if not r["ok"]}
+    if wrong:
+        raise ph.Error(f"wrong ghost cells from {', '.join(sorted(wrong))}")
+    return 0
+
+
+def _draw(groups: Sequence[str], figure: Figure, rows: Sequence[Row]) -> None:
+    splits, counts = (sorted({row[key] for row in rows}) for key in ("split", "comps"))
+    figure.set_size_inches(4.5 * len(splits), 3.2 * len(counts))
+    panels = figure.subplots(len(counts), len(splits), squeeze=False, sharey="row")
+    for panel, (count, split) in zip(panels.flat, itertools.product(counts, splits), strict=True):
+        chosen = [row for row in rows if (row["comps"], row["split"]) == (count, split)]
+        edges = [row["edge"] for row in chosen]
+        for group in groups:
+            style = "k:" if group == "floor" else "s--" if group in PEER_PACKAGES else "o-"
+            panel.loglog(edges, [row[group] for row in chosen], style, label=group, markersize=4)
+        panel.set_xticks(edges, [str(edge) for edge in edges])
+        panel.minorticks_off()
+        panel.set(title=f"{count} × float64 a cell, axis {split} split")
+        panel.set(xlabel="block edge", ylabel="µs an update")
+    panels[0, 0].legend()
