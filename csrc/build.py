@@ -37,3 +37,9 @@ def pgashalo() -> FFI:
 def lulesh() -> FFI:
     # Strict C11 forbids fused multiply-adds, and these kernels are made of little else.
     return extension("lulesh._native", "apps/lulesh/csrc", ["-ffp-contract=fast"])
+
+
+def ludwig_lb() -> FFI:
+    # Without fused multiply-adds, results are the same to the last bit on every processor.
+    flags = ["-ffp-contract=off", "-Wno-psabi"]
+    return extension("ludwig_lb._native", "apps/ludwig_lb/csrc", flags)

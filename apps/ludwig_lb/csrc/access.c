@@ -1,0 +1,76 @@
+/* Single populations and links, for set-up, files and moving boundaries. */
+#include "streaming.h"
+
+INLINE double *population(const lb_lattice *lattice, int p, double *row, uint32_t links,
+                          ptrdiff_t k)
+{
+    const bool from_neighbour = lattice->odd && !(links & (SOLID | 1u << opposite(p)));
+    if (from_neighbour && lattice->wrap) {
+        const ptrdiff_t source = k - C[p][Z];
+        k += source < 0 ? lattice->wrap : source == lattice->wrap ? -lattice->wrap : 0;
+    }
+    return row + k + slot_of(&lattice->f, p, from_neighbour);
+}
+
+double *lb_population(const lb_lattice *lattice, int p, ptrdiff_t i, ptrdiff_t j, ptrdiff_t k)
+{
+    const uint32_t *links = links_of(&lattice->links, i, j);
+    return population(lattice, p, row_of(&lattice->f, i, j), links ? links[k] : 0, k);
+}
+
+INLINE void copy(const lb_lattice *lattice, const lb_box *box, const double *in, double *out,
+                 ptrdiff_t pitch)
+{
+    ptrdiff_t record = 0;
+    FOR_EACH_ROW (box, i, j) {
+        const uint32_t *links = links_of(&lattice->links, i, j);
+        double *row = row_of(&lattice->f, i, j);
+        for (ptrdiff_t k = box->lo[2]; k < box->hi[2]; k++, record += pitch)
+            UNROLLED (int p = 0; p < Q; p++) {
+                double *slot = population(lattice, p, row, links ? links[k] : 0, k);
+                if (in)
+                    *slot = in[record + p];
+                else
+                    out[record + p] = *slot;
+            }
+    }
+}
+
+void lb_read(const lb_lattice *lattice, const lb_box *box, double *records, ptrdiff_t pitch)
+{
+    copy(lattice, box, NULL, records, pitch);
+}
+
+void lb_write(const lb_lattice *lattice, const lb_box *box, const double *records, ptrdiff_t pitch)
+{
+    if (records) copy(lattice, box, records, NULL, pitch);
+}
+
+void lb_mark_links(const lb_array *status, const lb_array *links, const lb_box *box, int neighbours)
+{
+    const ptrdiff_t first = box->lo[2], end = box->hi[2];
+    FOR_EACH_ROW (box, i, j) {
+        const uint8_t *restrict solid = (const uint8_t *)status->at + row_start(status, i, j);
+        uint32_t *restrict words = (uint32_t *)links->at + row_start(links, i, j);
+        for (ptrdiff_t k = first; k < end; k++) words[k] = 0;
+        for (int p = 1; p < neighbours; p++) {
+            const uint8_t *restrict neighbour = solid + towards(status, p);
+            for (ptrdiff_t k = first; k < end; k++) words[k] |= neighbour[k] ? 1u << p : 0;
+        }
+        for (ptrdiff_t k = first; k < end; k++) words[k] = solid[k] ? SOLID : words[k];
+    }
+}
+
+void lb_apply_rule(lb_rule *rule)
+{
+    const lb_rule r = *rule;
+    double sent = 0.0, taken = 0.0;
+    for (ptrdiff_t n = 0; n < r.count; n++) {
+        const double bounced = *r.slot[n], other = r.source ? *r.source[n] : 0.0;
+        *r.slot[n] = r.keep * bounced + r.take * other + r.add;
+        sent += bounced - r.rest;
+        taken += other - r.rest;
+    }
+    rule->sent = sent;
+    rule->taken = taken;
+}

@@ -1,0 +1,107 @@
+/* What Python sees of the lattice Boltzmann kernels. docs/ludwig-performance.md has the method. */
+#ifndef LUDWIG_LB_API_H
+#define LUDWIG_LB_API_H
+#include <stddef.h>
+#include <stdint.h>
+
+/* Kernels run over rows of sites that are contiguous in memory. Rows lie along z, or along y in a
+ * lattice that is one site deep. A row must be followed by three elements that may be touched. */
+typedef struct {
+    void *at;            /* the block's first site; NULL for an array that is absent */
+    ptrdiff_t row[2];    /* elements from row to row, in the two outer loops */
+    ptrdiff_t step[3];   /* elements to the next site in x, y and z */
+    ptrdiff_t component; /* elements from one component to the next */
+} lb_array;
+
+/* Half-open ranges of the two outer loops and of the row. */
+typedef struct {
+    ptrdiff_t lo[3], hi[3];
+} lb_box;
+
+/* One set of 19 populations, streamed in place. */
+typedef struct {
+    lb_array f;
+    lb_array links; /* a uint32 a site, made by lb_mark_links; absent if nothing is solid */
+    int odd;        /* whether the next sweep is the one that reaches into the neighbours */
+    ptrdiff_t wrap; /* the length of the rows if each is joined end to end, else 0 */
+} lb_lattice;
+
+enum lb_scheme { LB_M10, LB_BGK, LB_TRT };
+
+typedef struct {
+    enum lb_scheme scheme;
+    double tau_shear, tau_bulk; /* 3 viscosity / rho0 */
+    int ludwig_defect;          /* whether to repeat the wrong entry of Ludwig's matrix */
+    double force[3];
+    double mobility;       /* for lb_collide_order */
+    double log_viscosity;  /* not 0: both viscosities are multiplied by exp(this * phi) */
+    /* Fields, each of which may be absent. */
+    lb_array local_force;  /* added to `force` */
+    lb_array potentials;   /* from lb_potentials: the stress joins the equilibrium */
+    lb_array phi;
+    lb_array rho, u;       /* written by lb_collide; u is read by lb_collide_order */
+} lb_fluid;
+
+/* What a kernel adds up on its way. */
+typedef struct {
+    double solid[3]; /* momentum given to whatever blocks the links */
+    double probe;    /* not finite as soon as any fluid site is not */
+} lb_tally;
+
+/* Collide and stream the fluid, or the populations that carry phi. The box spans whole rows. */
+void lb_collide(const lb_lattice *, const lb_fluid *, const lb_box *, lb_tally *);
+void lb_collide_order(const lb_lattice *, const lb_fluid *, const lb_box *);
+
+/* Write the sum of the populations to `rho`, and their first moment to `u` if it is present. */
+void lb_moments(const lb_lattice *, const lb_fluid *, const lb_box *);
+
+/* Where population p of the site (i, j, k), in loop order, is now. */
+double *lb_population(const lb_lattice *, int p, ptrdiff_t i, ptrdiff_t j, ptrdiff_t k);
+
+/* Copy a box to or from records of 19 populations, `pitch` elements apart. */
+void lb_read(const lb_lattice *, const lb_box *, double *records, ptrdiff_t pitch);
+void lb_write(const lb_lattice *, const lb_box *, const double *records, ptrdiff_t pitch);
+
+/* From a byte a site that is 0 for fluid, make a word a site. That of a solid site is 1. Bit p of
+ * a fluid site's is set if its neighbour p is solid, for p below `neighbours`: 19, or 27 with the
+ * corners. */
+void lb_mark_links(const lb_array *status, const lb_array *links, const lb_box *, int neighbours);
+
+/* Links of one direction along which something other than plain bounce-back returns. */
+typedef struct {
+    ptrdiff_t count;
+    double *const *slot;         /* where each link's bounced population is */
+    const double *const *source; /* NULL, or another value for each link */
+    double keep, take, add;      /* slot = keep * slot + take * source + add */
+    double rest;                 /* the direction's weight w */
+    double sent, taken;          /* results: the sums of slot - w, before, and of source - w */
+} lb_rule;
+
+void lb_apply_rule(lb_rule *);
+
+enum lb_gradient { LB_7_POINT, LB_27_POINT, LB_27_POINT_SOLID };
+
+typedef struct {
+    double a, b, kappa, mobility;
+    enum lb_gradient gradient;
+    double upwind[3];    /* a face's phi: weights of the far upwind, upwind and downwind sites */
+    int stress_force;    /* whether the force is -div P; else it is -phi grad mu */
+    double grad_mu[3];   /* an imposed gradient */
+    lb_array links;      /* with the corners; absent if nothing is solid */
+    lb_array wetting;    /* C and H of the solid sites; absent if they are all 0 */
+    lb_array potentials; /* mu, then the stress P as xx, yy, zz, xy, xz, yz */
+    lb_array u, force;
+} lb_mixture;
+
+/* Fill `potentials` from phi. */
+void lb_potentials(const lb_mixture *, const lb_array *phi, const lb_box *);
+
+/* Write |grad phi|^2. */
+void lb_gradient_squared(const lb_mixture *, const lb_array *phi, const lb_array *out,
+                         const lb_box *);
+
+/* Fill `force`, and write phi after one step of the Cahn-Hilliard equation to `next`. */
+void lb_transport(const lb_mixture *, const lb_array *phi, const lb_array *next, const lb_box *,
+                  lb_tally *);
+
+#endif

@@ -1,0 +1,205 @@
+"""What the faces of the lattice do beyond bounce-back: move, slip, or let the fluid through.
+
+The kernel bounces every blocked link and credits its momentum to the walls. These rules then
+change what comes back along the links of a face, and put that account right.
+"""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ludwig_lb._native import ffi, lib
+from ludwig_lb.config import Config, OpenEnds
+from ludwig_lb.solver.block import Block, Sites, addresses, layer
+from ludwig_lb.solver.d3q19 import Array, C, W, equilibrium, opposite, velocity
+from ludwig_lb.solver.populations import Populations
+from ludwig_lb.solver.solids import FACES, Solids
+
+
+class Boundary(Protocol):
+    def apply(self) -> Array:
+        """Adjust the links after a step, and return the change in the walls' momentum."""
+
+
+class Rule:
+    """Along the links `p` of some sites: returned = keep · sent + take · source + add."""
+
+    def __init__(
+        self,
+        p: int,
+        slots: Array,
+        where: NDArray[np.bool_],
+        source: Array | None = None,
+        **factors: float,
+    ) -> None:
+        self.p = p
+        self._slots = addresses(slots, where)
+        self.c = ffi.new("lb_rule *", {"count": len(self._slots), "rest": W[p], **factors})
+        self.c.slot = ffi.cast("double **", self._slots.ctypes.data)
+        if source is not None and self.c.count:
+            self._sources = addresses(source, where)
+            self.c.source = ffi.cast("double **", self._sources.ctypes.data)
+
+
+class Face:
+    """This rank's part of the lattice's first or last layer on an axis."""
+
+    def __init__(self, block: Block, solids: Solids, axis: int, side: int) -> None:
+        assert solids.status is not None
+        self.block, self.axis, self.side = block, axis, side
+        self.here = block.touches(axis, side)
+        self.layer = layer(axis, side)
+        self.normal = side * np.eye(3, dtype=np.int64)[axis]
+        self.leaving: list[int] = np.flatnonzero(C[:, axis] == side).tolist()
+        self._status = solids.status
+
+    def fluid(self, offset: NDArray[np.int64] | None = None) -> NDArray[np.bool_]:
+        """Whether each site of the face, or its neighbour at `offset`, is fluid."""
+        status = self._status.shifted((0, 0, 0) if offset is None else offset)
+        return np.asarray((status[0][self.layer] == 0) & self.here)
+
+
+class MovingWall:
+    """A wall that slides along x: f_p̄ = f'_p − 6 w ρ₀ c·u."""
+
+    def __init__(self, face: Face, sets: list[Populations], momentum: float) -> None:
+        self._rules = []
+        self._gain = np.zeros(3)
+        for p in (p for p in face.leaving if C[p, 0]):
+            add = -6.0 * W[p] * momentum * C[p, 0]
+            for f in sets:
+                self._rules.append(Rule(p, f.bounced(p)[face.layer], face.fluid(), keep=1, add=add))
+            self._gain += np.count_nonzero(face.fluid()) * add * C[p]
+
+    def apply(self) -> Array:
+        for rule in self._rules:
+            lib.lb_apply_rule(rule.c)
+        return self._gain
+
+
+class SlipWall:
+    """A wall that reflects the share s of a diagonal link to the next site along it.
+
+    With c_p = n + t and c_q = n − t: f_p̄(x) = (1 − s) f'_p(x) + s f'_q(x + t).
+    """
+
+    def __init__(self, face: Face, f: Populations, share: float) -> None:
+        self._face, self._share = face, share
+        diagonals = [p for p in face.leaving if np.count_nonzero(C[p]) == 2]
+        sent, self._halo = face.block.face("slip", face.axis, face.side, len(diagonals))
+        self._copies, self._rules = [], []
+        for index, p in enumerate(diagonals if face.here else ()):
+            tangent = C[p] - face.normal
+            source = sent.shifted(tangent)[diagonals.index(velocity(face.normal - tangent))]
+            slots, where = f.bounced(p)[face.layer], face.fluid() & face.fluid(tangent)
+            self._copies.append((sent.interior[index], slots))
+            self._rules.append(Rule(p, slots, where, source, keep=1 - share, take=share))
+        self._directions = C[[rule.p for rule in self._rules]].astype(float)
+
+    def apply(self) -> Array:
+        for copy, slots in self._copies:
+            copy[...] = slots
+        self._halo.exchange()
+        for rule in self._rules:
+            lib.lb_apply_rule(rule.c)
+        sent = [rule.c.sent for rule in self._rules] @ self._directions
+        taken = sum(rule.c.taken for rule in self._rules) * self._face.normal
+        return np.asarray(2.0 * self._share * (taken - sent))
+
+
+class End:
+    """An edge with no wall and no periodic image. What leaves is lost, and nothing enters."""
+
+    def __init__(self, face: Face, solids: Solids, sets: list[Populations]) -> None:
+        self._face = face
+        self._rules = [
+            [
+                Rule(p, f.bounced(p)[face.layer], self._links(p, solids), source, take=1)
+                for p, source in zip(face.leaving, self._entering(f is sets[0]), strict=True)
+            ]
+            for f in sets
+        ]
+        self._directions = C[face.leaving].astype(float)
+
+    def _entering(self, fluid: bool) -> list[Array | None]:
+        return [None] * len(self._face.leaving)
+
+    def _links(self, p: int, solids: Solids) -> NDArray[np.bool_]:
+        """The sites whose link `p` is this end's, and neither a wall's nor an earlier end's."""
+        face = self._face
+        mine = face.fluid() & face.fluid(C[p])
+        for axis, side in solids.ends:
+            if axis < face.axis and C[p, axis] == side and face.block.touches(axis, side):
+                mine[layer(axis, side)] = False
+        return mine
+
+    def apply(self) -> Array:
+        for rules in self._rules:
+            for rule in rules:
+                lib.lb_apply_rule(rule.c)
+        return np.asarray(-2.0 * ([rule.c.sent for rule in self._rules[0]] @ self._directions))
+
+
+class OpenEnd(End):
+    """An end through which populations enter at equilibrium.
+
+    The inflow has the density of the facing site and a set velocity; the outflow has a set
+    density and the velocity of the facing site.
+    """
+
+    def __init__(
+        self,
+        face: Face,
+        solids: Solids,
+        sets: list[Populations],
+        ends: OpenEnds,
+        state: tuple[Sites, Sites],
+    ) -> None:
+        self._outside, self._halo = face.block.face("end", face.axis, face.side, len(face.leaving))
+        rho, u = (sites.interior[(slice(None), *face.layer)] for sites in state)
+        self._rho = rho[0] if face.side < 0 else ends.outflow_rho
+        self._u = ends.inflow_u if face.side < 0 else u
+        super().__init__(face, solids, sets)
+
+    def _entering(self, fluid: bool) -> list[Array | None]:
+        if not fluid:
+            return super()._entering(fluid)
+        return [self._outside.shifted(C[p])[n] for n, p in enumerate(self._face.leaving)]
+
+    def apply(self) -> Array:
+        for n, p in enumerate(self._face.leaving if self._face.here else ()):
+            self._outside.interior[n] = equilibrium(opposite(p), self._rho, self._u)
+        self._halo.exchange()
+        return super().apply()
+
+
+def adjusts_links(config: Config) -> bool:
+    """Whether any face of this lattice does more than bounce back."""
+    walls = config.walls
+    ends = any(not (w or p) for w, p in zip(walls.axes, config.periodic, strict=True))
+    return ends or any(walls.speeds) or walls.slip
+
+
+def boundaries(
+    block: Block,
+    config: Config,
+    solids: Solids,
+    sets: list[Populations],
+    state: tuple[Sites, Sites],
+) -> Iterator[Boundary]:
+    """The rules of every face; `state` holds ρ and u of the last collision. Collective."""
+    walls = config.walls
+    for axis, side in FACES if adjusts_links(config) else ():
+        face = Face(block, solids, axis, side)
+        if walls.axes[axis]:
+            if share := (walls.slip_top if side > 0 else walls.slip_bottom)[axis]:
+                yield SlipWall(face, sets[0], share)
+            if speed := walls.speeds[side > 0]:
+                yield MovingWall(face, sets, config.rho0 * speed)
+        elif (axis, side) in solids.ends:
+            if config.open_ends:
+                yield OpenEnd(face, solids, sets, config.open_ends, state)
+            else:
+                yield End(face, solids, sets)

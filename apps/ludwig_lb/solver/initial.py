@@ -1,0 +1,73 @@
+"""The flow and the composition at step 0, as functions of Ludwig's coordinates."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ludwig_lb.config import Binary, Config
+from ludwig_lb.solver.d3q19 import Array
+
+Coordinates = Sequence[NDArray[np.int64]]
+Words = NDArray[np.uint32]
+
+SHEAR_WAVE_SPEED = 0.04
+
+
+def flow(config: Config, at: Coordinates) -> tuple[float, Sequence[Array | float]]:
+    """The density, and the three components of the velocity."""
+    start = config.initial
+    s = [(x - 0.5) / length for x, length in zip(at, config.size, strict=True)]
+    match start.kind:
+        case "3d_uniform_u":
+            return config.rho0, start.u
+        case "1d_poiseuille":
+            return config.rho0, [4.0 * start.u[a] * s[a] * (1.0 - s[a]) for a in range(3)]
+        case "2d_shear_wave":
+            return 1.0, [SHEAR_WAVE_SPEED * np.sin(2.0 * np.pi * s[1]), 0.0, 0.0]
+        case "2d_kelvin_helmholtz":
+            across = np.where(s[1] <= 0.5, s[1] - 0.25, 0.75 - s[1])
+            ripple = start.delta * np.sin(2.0 * np.pi * (s[0] + 0.25))
+            return config.rho0, [start.u0 * np.tanh(start.kappa * across), start.u0 * ripple, 0.0]
+        case "rest":
+            return config.rho0, [0.0, 0.0, 0.0]
+
+
+def composition(binary: Binary, size: Sequence[int], at: Coordinates) -> Array:
+    """φ, in an array that broadcasts to the sites."""
+    start = binary.initial
+    match start.kind:
+        case "spinodal":
+            return start.phi0 + start.noise * (site_random(start.seed, at) - 0.5)
+        case "patches":
+            corners = [x - (x - 1) % start.patch_size for x in at]
+            return np.where(site_random(start.seed, corners) < start.patch_volume, -1.0, 1.0)
+        case "drop":
+            offsets = [x - 0.5 * (n + start.drop_centred) for x, n in zip(at, size, strict=True)]
+            distance = np.sqrt(sum(x * x for x in offsets)) - start.drop_radius
+            return np.asarray(start.drop_amplitude * np.tanh(distance / binary.width))
+        case "block":
+            z, height = at[2], size[2]
+            distance = np.where(z > 0.5 * height, z - 0.75 * height, 0.25 * height - z)
+            return np.asarray(np.tanh(distance / binary.width))
+
+
+def site_random(seed: int, at: Coordinates) -> Array:
+    """A number in [0, 1] for each site, from a generator of its own, as Ludwig draws it."""
+    x, y, z = np.broadcast_arrays(*at)
+    words = [seed % 2**32 + x, 12953 + y, 712357 + z, np.full(x.shape, 22383979)]
+    state = [word.astype(np.uint32) for word in words]
+    return np.asarray(_kiss([_kiss(state) for _ in range(4)]) * (1.0 / (2**32 - 1)), np.float64)
+
+
+def _kiss(state: list[Words]) -> Words:
+    """Advance Marsaglia's KISS generator, and return its output."""
+    a, b, c, d = state
+    a = 69069 * a + 1234567
+    b = b ^ (b << 17)
+    b = b ^ (b >> 13)
+    b = b ^ (b << 5)
+    c = 36969 * (c & 0xFFFF) + (c >> 16)
+    d = 18000 * (d & 0xFFFF) + (d >> 16)
+    state[:] = a, b, c, d
+    return np.asarray(b + (a ^ ((c << 16) + d)), np.uint32)

@@ -1,0 +1,134 @@
+"""Which sites are solid: flat walls, built-in structures and maps."""
+
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import pgashalo as ph
+from ludwig_lb._native import lib
+from ludwig_lb.config import Config, Porous
+from ludwig_lb.solver.block import Block, Sites
+from ludwig_lb.solver.d3q19 import Array, Q
+
+# Gives a rank's part of a map: 0 for fluid at each site, and C and H if the map has them.
+PorousMap = Callable[[ph.Grid], tuple[NDArray[np.uint8], Array | None, Array | None]]
+
+FACES = list(itertools.product(range(3), (-1, 1)))  # (axis, side)
+
+# The radius of the spheres, and their centres, in lattice constants.
+CRYSTALS = {
+    "simple_cubic": (0.5, [(0, 0, 0)]),
+    "body_centred_cubic": (0.25 * math.sqrt(3.0), [(0, 0, 0), (0.5, 0.5, 0.5)]),
+    "face_centred_cubic": (
+        0.25 * math.sqrt(2.0),
+        [(0, 0, 0), (0.5, 0.5, 0), (0.5, 0, 0.5), (0, 0.5, 0.5)],
+    ),
+}
+LAYERS = {"wall_x": [0], "wall_y": [1], "wall_z": [2], "square_xy": [0, 1]}
+
+
+def structure(porous: Porous, size: tuple[int, ...], at: list[NDArray[np.int64]]) -> NDArray[Any]:
+    """Whether the sites with the coordinates `at` are solid in a built-in structure."""
+    solid = np.zeros(np.broadcast_shapes(*(x.shape for x in at)), bool)
+    if porous.structure == "circle_xy":
+        x, y = (at[a] - 0.5 * (size[a] + 1) for a in range(2))
+        solid |= x * x + y * y > (0.5 * size[0] - 1) ** 2
+    elif porous.structure in LAYERS:
+        for a in LAYERS[porous.structure]:
+            solid |= (at[a] == 1) | (at[a] == size[a])
+    else:
+        cell = porous.acell
+        radius, centres = CRYSTALS[porous.structure]
+        for centre in centres:
+            offsets = [(x - 1 - c * cell) % cell for x, c in zip(at, centre, strict=True)]
+            distance = np.sqrt(sum(np.minimum(d, cell - d) ** 2 for d in offsets))
+            solid |= distance <= radius * cell
+    return solid
+
+
+class Solids:
+    """The status of each site, ghosts included, and the link words that the kernels read."""
+
+    def __init__(self, block: Block, config: Config, porous: PorousMap | None) -> None:
+        self._block = block
+        self._walls = [face for face in FACES if config.walls.axes[face[0]]]
+        # Edges that have neither a wall nor a periodic image.
+        self.ends = [f for f in FACES if f not in self._walls and not config.periodic[f[0]]]
+        self.present = bool(self._walls or config.porous)
+        self.status: Sites | None = None  # 0 for fluid
+        self.links: Sites | None = None  # for streaming; links through the `ends` are blocked too
+        self.neighbours: Sites | None = None  # for finite differences, with the corners
+        self.wetting: Sites | None = None  # C and H
+        if not self.present and not self.ends:
+            return
+
+        layers = 2 if config.binary else 1
+        self.status, field = block.shared("status", 1, layers, np.uint8)
+        fields = [field]
+        c, h = self._fill(config, self.status, porous)
+        binary = config.binary
+        if binary and config.porous and binary.gradient == "3d_27pt_solid":
+            if c is not None and h is not None:
+                self.wetting, field = block.shared("wetting", 2, layers)
+                self.wetting.interior[0], self.wetting.interior[1] = c, h
+                fields.append(field)
+            elif binary.wetting_c or binary.wetting_h:
+                self.wetting = block.private(2, layers)
+                self.wetting.data[0], self.wetting.data[1] = binary.wetting_c, binary.wetting_h
+        for field in fields:
+            once = ph.Halo(field, transport=block.transport)
+            once.exchange()
+            once.close()
+        self._close_off(self.status, self._walls)
+
+        self.links = block.private(1, dtype=np.uint32)
+        if binary and self.present:
+            self.neighbours = block.private(1, 1, np.uint32)
+        self.mark_links()
+
+    def _fill(
+        self, config: Config, status: Sites, porous: PorousMap | None
+    ) -> tuple[Array | None, Array | None]:
+        """Set the status of the owned sites, and return their C and H if a map gives them."""
+        block = self._block
+        if config.porous and config.porous.structure == "file":
+            if porous is None:
+                raise ph.Error("porous_media_file: the simulation was given no map")
+            with ph.together(block.grid.comm):
+                solid, c, h = porous(block.grid)
+                status.interior[0] = np.asarray(solid) != 0
+            return c, h
+        if config.porous:
+            for x in block.slabs():
+                status.interior[0, x] = structure(config.porous, config.size, block.coordinates(x))
+        return None, None
+
+    def _close_off(self, status: Sites, faces: list[tuple[int, int]]) -> None:
+        """Make solid the ghosts that lie beyond these faces of the lattice."""
+        block = self._block
+        for axis, side in faces:
+            first = block.origin[axis] - status.depth[axis]
+            position = first + np.arange(status.data.shape[1 + axis])
+            beyond = position < 0 if side < 0 else position >= block.grid.shape[axis]
+            np.moveaxis(status.data[0], axis, 0)[beyond] = 1
+
+    def mark_links(self) -> None:
+        """Derive the link words from `status`."""
+        block, status = self._block, self.status
+        assert status is not None and self.links is not None
+        if self.neighbours:
+            lib.lb_mark_links(status.pointer, self.neighbours.pointer, block.box(grown=1), 27)
+        if self.ends:
+            status = Sites(status.data.copy(), status.depth, block.flat)
+            self._close_off(status, self.ends)
+        lib.lb_mark_links(status.pointer, self.links.pointer, block.box(), Q)
+
+    def solid(self, x: slice = slice(None)) -> NDArray[np.bool_]:
+        """Whether each owned site of the planes `x` is solid."""
+        if self.status is None:
+            return np.zeros(np.broadcast_to(False, self._block.shape)[x].shape, bool)
+        return np.asarray(self.status.interior[0, x] != 0)
