@@ -13,7 +13,8 @@ import pgashalo as ph
 
 def _is_stream(path: Path) -> bool:
     """Whether `path` is a pipe or a device, such as /dev/stdout, which must not be replaced."""
-    return path.exists() and not path.is_file() and not path.is_dir()
+    descriptor = path.is_symlink() and str(path.parent) in ("/dev", "/dev/fd")
+    return descriptor or (path.exists() and not path.is_file() and not path.is_dir())
 
 
 def _draft(path: Path) -> Path:
@@ -44,7 +45,7 @@ def writing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once it is complete."""
     with _explained(path):
         if _is_stream(path):
-            with path.open("wb") as file:
+            with path.open("ab") as file:
                 yield file
             return
         draft = _draft(path)

@@ -114,6 +114,13 @@ def test_every_case_on_other_rank_counts(tmp_path, ranks, transport):
     on_ranks(ranks, solve, str(tmp_path), SERIAL, transport, timeout=550)
 
 
+@pytest.mark.huge
+@pytest.mark.parametrize("transport", ["auto", "rma", "p2p"])
+def test_every_case_on_two_hosts(tmp_path, transport):
+    flags = f"--transport {transport}"
+    on_ranks(2, solve, str(tmp_path), SERIAL, flags, two_hosts=True, timeout=550)
+
+
 def bisected(shape, owners, random):
     """A seeded partition with one box for each owner, whose cuts need not line up."""
     boxes = [([0, 0, 0], list(shape))]
