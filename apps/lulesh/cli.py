@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import os
+import signal
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -84,4 +86,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         if speaks:
             print(f"lulesh: {error}", file=sys.stderr, flush=True)
         return error.status if isinstance(error, Breakdown) else ERROR_STATUS
+    except (KeyboardInterrupt, BrokenPipeError) as stop:
+        if ph.world().size > 1:
+            raise  # which aborts the ranks that are waiting for this one
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # nothing left to flush
+        return 128 + (signal.SIGINT if isinstance(stop, KeyboardInterrupt) else signal.SIGPIPE)
     return 0

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from launch import mpirun, on_ranks
+from launch import mpirun, on_ranks, run
 from lulesh import cli
 from lulesh.native import available_kernels
 from lulesh.problem import Problem
@@ -42,6 +42,12 @@ def test_the_q_limit_ends_the_whole_job():
     message = "lulesh: cycle 3, zone 1 (x=1, y=0, z=0): the artificial viscosity q is above"
     assert done.stderr.count(message) == 1
     assert "Run completed" not in done.stdout
+
+
+@pytest.mark.slow
+def test_a_closed_pipe_ends_the_run_quietly():
+    done = run("bash", "-o", "pipefail", "-c", "lulesh -s 60 -p | head -1", check=False)
+    assert (done.returncode, done.stderr) == (141, "")
 
 
 def refuse_and_accept():
