@@ -1,0 +1,191 @@
+"""The machine model: ranks on nodes, and nodes on a network."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Hashable, Iterable, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pgashalo.errors import Error
+
+from ._checks import Ints, count, indices, integers, ranks_within
+from .networks import MOST_NODES, Lattice, Tree
+from .slurm import expand_hosts, read_topology
+
+SPECS = "torus:8x8x8, mesh:16x16, fattree:4x16, flat:8 or slurm:PATH"
+
+
+def parse_network(spec: str) -> tuple[Lattice | Tree, list[str] | None]:
+    """The network that a spec describes, and its nodes' names if it gives any."""
+    kind, colon, rest = spec.strip().partition(":")
+    kind = kind.strip().lower().replace("-", "")
+    if kind == "slurm" and rest:
+        return read_topology(rest)
+    if not colon and spec.endswith(".conf"):
+        return read_topology(spec)
+    if not colon or kind not in ("torus", "mesh", "fattree", "tree", "flat"):
+        raise Error(f"unknown machine {spec!r}: write one like {SPECS}")
+    words = [word.strip() for word in re.split("[x×]", rest.lower())]
+    pattern = "[0-9]{1,18}m?" if kind == "torus" else "[0-9]{1,18}"
+    for word in words:
+        if not re.fullmatch(pattern, word) or int(word.rstrip("m")) == 0:
+            raise Error(f"machine {spec!r}: the extent {word!r} is not a positive integer")
+    dims = [int(word.rstrip("m")) for word in words]
+    if len(dims) > (most := 1 if kind == "flat" else 16):
+        raise Error(f"machine {spec!r} has {len(dims)} extents, but {kind} takes at most {most}")
+    if kind in ("torus", "mesh"):
+        return Lattice(dims, [kind == "torus" and "m" not in word for word in words]), None
+    tree = Tree.fat(dims, f"{kind}:{'x'.join(words)}")
+    if kind == "tree":
+        tree.widths[:] = 1
+    return tree, None
+
+
+class Machine:
+    """Ranks on the nodes of a network.
+
+    `spec` is `torus:8x8x8`, `mesh:16x16`, `fattree:4x16` (4 switches of 16 nodes), `flat:8` or
+    `slurm:PATH` (a `topology.conf`). `hosts` names all the network's nodes, in order. `nodes` is
+    the allocation, by default every node: numbers, coordinates or names, or a list such as
+    `"0-3,8"` or `"n[01-04]"`. Ranks fill it in blocks of `ranks_per_node`, or `cyclic`ally.
+
+    `node_of[rank]` is a rank's node, as its number in the whole network.
+    """
+
+    def __init__(
+        self,
+        spec: str,
+        *,
+        ranks_per_node: int | Sequence[int] = 1,
+        nodes: str | Iterable[int | str | Sequence[int]] | None = None,
+        hosts: str | Iterable[str] | None = None,
+        cyclic: bool = False,
+    ) -> None:
+        if not isinstance(spec, str):
+            raise Error(f"a machine is described by text such as {SPECS}, not by {spec!r}")
+        self._network, self.hosts = parse_network(spec)
+        size = len(self._network.coords)
+        if hosts is not None:
+            self.hosts = expand_hosts(hosts) if isinstance(hosts, str) else list(hosts)
+            if len(self.hosts) != size or len(set(self.hosts)) != size:
+                distinct = len(set(self.hosts))
+                raise Error(f"{self._network} needs {size} different host names, not {distinct}")
+        chosen = np.arange(size) if nodes is None else self._allocation(nodes)
+        if isinstance(ranks_per_node, Iterable):
+            counts = [count(ranks, "ranks per node") for ranks in ranks_per_node]
+            if len(counts) != len(chosen):
+                raise Error(f"ranks per node has {len(counts)} entries for {len(chosen)} nodes")
+        else:
+            counts = [count(ranks_per_node, "ranks per node")] * len(chosen)
+        if sum(counts) > MOST_NODES:
+            raise Error(f"{sum(counts)} ranks are more than the {MOST_NODES} that a model may have")
+        self.node_of: Ints = np.repeat(chosen, counts)
+        if cyclic:
+            self.node_of = self.node_of[np.argsort(ranks_within(self.node_of), kind="stable")]
+        self._check_connected()
+
+    @classmethod
+    def from_nodes(cls, labels: Iterable[Hashable]) -> Machine:
+        """Nodes on one switch, from a label for each rank's node, such as its host name."""
+        numbers: dict[Hashable, int] = {}
+        node_of = [numbers.setdefault(label, len(numbers)) for label in labels]
+        machine = cls(f"flat:{count(len(numbers), 'the number of nodes')}")
+        if all(isinstance(label, str) for label in numbers):
+            machine.hosts = list(map(str, numbers))
+        return machine.with_ranks(node_of)
+
+    def with_ranks(self, nodes: Iterable[int | str | Sequence[int]]) -> Machine:
+        """The same network, with rank r on `nodes[r]`: a number, coordinates or a name."""
+        other = object.__new__(Machine)
+        other._network, other.hosts = self._network, self.hosts
+        other.node_of = np.array([self._node(node) for node in nodes], dtype=np.int64)
+        count(other.ranks, "the number of ranks")
+        other._check_connected()
+        return other
+
+    def __repr__(self) -> str:
+        return f"<Machine {self._network} with {self.ranks} ranks on {len(self.nodes)} nodes>"
+
+    @property
+    def dims(self) -> tuple[int, ...]:
+        """The extents of a mesh or torus; for a tree, the most children at each depth."""
+        return self._network.dims
+
+    @property
+    def ranks(self) -> int:
+        """The number of ranks."""
+        return len(self.node_of)
+
+    @functools.cached_property
+    def nodes(self) -> Ints:
+        """The nodes that have ranks, in the order of their first ranks."""
+        return self.node_of[np.sort(np.unique(self.node_of, return_index=True)[1])]
+
+    def coords(self, rank: ArrayLike) -> Ints:
+        """The coordinates of a rank's node; for an array of ranks, a row for each."""
+        return np.array(self._network.coords[self._nodes_of(rank)])
+
+    def rank(self, coords: Sequence[int], slot: int = 0) -> int:
+        """The `slot`-th rank of the node at `coords`."""
+        ranks = np.flatnonzero(self.node_of == self._node(coords))
+        if not 0 <= slot < len(ranks):
+            raise Error(f"the node at {tuple(coords)} has {len(ranks)} ranks, so no slot {slot}")
+        return int(ranks[slot])
+
+    def hops(self, a: ArrayLike, b: ArrayLike) -> Ints:
+        """The links between two ranks, or between arrays of them; 0 within a node."""
+        return self._network.hops(self._nodes_of(a), self._nodes_of(b))[()]
+
+    def _check_connected(self) -> None:
+        if isinstance(self._network, Tree) and self._network.split and self.hosts:
+            fabric = self._network.paths[self.node_of, 0]
+            if (apart := fabric != fabric[0]).any():
+                a, b = (self.hosts[node] for node in self.node_of[[0, apart.argmax()]])
+                raise Error(f"{self._network}: no switch joins {a} and {b}; allocate one fabric")
+
+    def _nodes_of(self, ranks: ArrayLike) -> Ints:
+        return self.node_of[indices(ranks, self.ranks, "ranks")]
+
+    @functools.cached_property
+    def _named(self) -> dict[str, int]:
+        return {name: node for node, name in enumerate(self.hosts or ())}
+
+    def _node(self, node: int | str | Sequence[int]) -> int:
+        network = self._network
+        if isinstance(node, str):
+            for name in (node, node.partition(".")[0]):
+                if name in self._named:
+                    return self._named[name]
+            if not re.fullmatch("[0-9]{1,18}", node):
+                hint = "" if self.hosts else "; its nodes have only numbers, unless hosts are given"
+                raise Error(f"{network} has no node named {node!r}{hint}")
+            node = int(node)
+        if isinstance(node, int | np.integer):
+            if not 0 <= node < len(network.coords):
+                raise Error(f"{network} has nodes 0 to {len(network.coords) - 1}, not {node}")
+            return int(node)
+        place = integers(node, "a node's coordinates")
+        if place.shape == (len(self.dims),) and ((place >= 0) & (place < self.dims)).all():
+            if isinstance(network, Lattice):
+                return int(np.ravel_multi_index(tuple(place), self.dims))
+            if (found := (network.coords == place).all(axis=1)).any():
+                return int(found.argmax())
+        raise Error(f"{network} has no node at {place.tolist()}")
+
+    def _allocation(self, nodes: str | Iterable[int | str | Sequence[int]]) -> Ints:
+        if isinstance(nodes, str):
+            nodes = expand_hosts(f"[{nodes}]" if re.fullmatch("[-0-9, ]+", nodes) else nodes)
+        if not isinstance(nodes, Iterable):
+            raise Error(f"nodes must list the allocation's nodes, not be {nodes!r}")
+        chosen = np.array([self._node(node) for node in nodes], dtype=np.int64)
+        if not len(chosen):
+            raise Error("the allocation has no nodes")
+        if (repeats := ranks_within(chosen)).any():
+            node = int(chosen[repeats.argmax()])
+            raise Error(
+                f"the allocation lists node {self.hosts[node] if self.hosts else node} twice"
+            )
+        return chosen
