@@ -5,6 +5,7 @@ from setuptools import setup
 setup(
     cffi_modules=[
         "csrc/build.py:pgashalo",
+        "csrc/build.py:placement",
         "csrc/build.py:ludwig_lb",
         "csrc/build.py:lulesh",
     ]

@@ -43,3 +43,7 @@ def ludwig_lb() -> FFI:
     # Without fused multiply-adds, results are the same to the last bit on every processor.
     flags = ["-ffp-contract=off", "-Wno-psabi"]
     return extension("ludwig_lb._native", "apps/ludwig_lb/csrc", flags)
+
+
+def placement() -> FFI:
+    return extension("pgashalo.placement._native", "pgashalo/placement/csrc")

@@ -15,6 +15,7 @@ from .errors import Error
 COMMANDS = (
     "info",
     "check",
+    "map",
 )
 
 

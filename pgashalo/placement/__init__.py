@@ -6,6 +6,11 @@ from .density import Density
 from .governor import Governor
 from .graph import Graph
 from .machine import Machine
+from .mapping import Placement, Traffic, place, traffic
+from .matrix_market import read_graph, write_graph
+from .picture import draw
+from .rankfile import rank_file
+from .recognition import Stencil, recognise
 
 __all__ = [
     "Assignment",
@@ -14,8 +19,18 @@ __all__ = [
     "Governor",
     "Graph",
     "Machine",
+    "Placement",
+    "Stencil",
+    "Traffic",
     "bisect",
     "cartesian_cuts",
+    "draw",
     "imbalance",
     "inherit",
+    "place",
+    "rank_file",
+    "read_graph",
+    "recognise",
+    "traffic",
+    "write_graph",
 ]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import codecs
 import gzip
-import operator
 import zlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pgashalo.errors import Error
+from pgashalo.errors import Error, whole_number
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -23,12 +22,7 @@ BoxLike = Sequence[Sequence[int]]
 
 def count(value: Any, what: str) -> int:
     """`value` as a positive integer."""
-    try:
-        if (number := operator.index(value)) > 0:
-            return number
-    except TypeError:
-        pass
-    raise Error(f"{what} must be a positive integer, not {value!r}")
+    return whole_number(value, what, 1)
 
 
 def extents(values: Iterable[int], what: str) -> tuple[int, ...]:
@@ -36,14 +30,6 @@ def extents(values: Iterable[int], what: str) -> tuple[int, ...]:
     if not isinstance(values, Iterable) or not (listed := tuple(values)):
         raise Error(f"{what} needs one positive integer for each axis, not {values!r}")
     return tuple(count(value, f"each extent of {what}") for value in listed)
-
-
-def per_axis(value: Any, ndim: int, what: str) -> tuple[Any, ...]:
-    """A value for each axis, from one for all or one each."""
-    values = tuple(value) if isinstance(value, Iterable) else (value,) * ndim
-    if len(values) != ndim:
-        raise Error(f"{what} has {len(values)} entries for {ndim} axes")
-    return values
 
 
 def amounts(values: ArrayLike, what: str, length: int | None = None) -> Floats:
@@ -109,3 +95,11 @@ def read_text(path: Path) -> str:
         raise Error(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return data.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write a text file, or say why that failed."""
+    try:
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise Error(f"cannot write {path}: {error.strerror}") from None

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pgashalo.errors import Error
+from pgashalo.errors import Error, per_axis
 
-from ._checks import Box, BoxLike, Floats, Ints, corners, count, extents, integers, per_axis
+from ._checks import Box, BoxLike, Floats, Ints, corners, count, extents, integers
 from .density import Density, intersections
 
 SURFACE_WORTH = 0.03  # the imbalance that a cut may add if that halves its area

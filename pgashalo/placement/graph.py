@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pgashalo.errors import Error
+from pgashalo.errors import Error, flags_per_axis, per_axis
 
-from ._checks import BoxLike, Floats, Ints, amounts, corners, count, extents, indices, per_axis
+from ._checks import BoxLike, Floats, Ints, amounts, corners, count, extents, indices
 
 MOST_TASKS = 2**24
 
@@ -47,6 +47,8 @@ class Graph:
         if sources.ndim != 1 or sources.shape != targets.shape:
             raise Error("sources and targets must be lists of the same length")
         sizes = amounts(bytes, "message sizes", len(sources))
+        if sizes.max(initial=0) > 1e100:
+            raise Error(f"a message of {sizes.max():g} bytes is too large")
         real = (sources != targets) & (sizes > 0)
         pairs, which = np.unique(sources[real] * tasks + targets[real], return_inverse=True)
         self.sources: Ints = pairs // tasks
@@ -65,7 +67,7 @@ class Graph:
         tasks = np.arange(_task_count(math.prod(shape))).reshape(shape)
         sizes = amounts(bytes, "message sizes", len(shape))
         low, high, weights = [], [], []
-        for axis, wraps in enumerate(per_axis(periodic, len(shape), "periodic")):
+        for axis, wraps in enumerate(flags_per_axis(periodic, len(shape), "periodic")):
             planes = np.arange(shape[axis] - (not wraps))
             low.append(tasks.take(planes, axis).ravel())
             high.append(tasks.take(planes + 1, axis, mode="wrap").ravel())
@@ -91,7 +93,7 @@ class Graph:
         shape = extents(shape, "the grid's shape")
         lo, hi = corners(boxes, shape)
         width = indices(per_axis(halo, len(shape), "halo"), 2**31, "halo widths")
-        wraps = per_axis(periodic, len(shape), "periodic")
+        wraps = flags_per_axis(periodic, len(shape), "periodic")
         sources, targets, cells = [], [], []
         for box in np.flatnonzero((hi > lo).all(axis=1)):
             near, overlap = np.arange(len(lo)), np.ones(len(lo))

@@ -95,19 +95,28 @@ class Machine:
         machine = cls(f"flat:{count(len(numbers), 'the number of nodes')}")
         if all(isinstance(label, str) for label in numbers):
             machine.hosts = list(map(str, numbers))
-        return machine.with_ranks(node_of)
+        return machine.with_ranks(np.array(node_of))
 
     def with_ranks(self, nodes: Iterable[int | str | Sequence[int]]) -> Machine:
         """The same network, with rank r on `nodes[r]`: a number, coordinates or a name."""
         other = object.__new__(Machine)
         other._network, other.hosts = self._network, self.hosts
-        other.node_of = np.array([self._node(node) for node in nodes], dtype=np.int64)
+        if not (isinstance(nodes, np.ndarray) and nodes.ndim == 1 and nodes.dtype.kind in "iu"):
+            nodes = np.array([self._node(node) for node in nodes], dtype=np.int64)
+        other.node_of = indices(nodes, len(self._network.coords), "nodes")
         count(other.ranks, "the number of ranks")
         other._check_connected()
         return other
 
     def __repr__(self) -> str:
         return f"<Machine {self._network} with {self.ranks} ranks on {len(self.nodes)} nodes>"
+
+    @property
+    def kind(self) -> str:
+        """The network's kind: "mesh", "torus" (if any axis wraps) or "tree"."""
+        if isinstance(self._network, Tree):
+            return "tree"
+        return "torus" if any(self._network.wraps) else "mesh"
 
     @property
     def dims(self) -> tuple[int, ...]:

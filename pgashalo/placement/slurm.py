@@ -112,6 +112,8 @@ def read_topology(file: str) -> tuple[Tree, list[str]]:
             children[name] = expand_hosts(entry.get("switches", ""))
         except Error as error:
             raise Error(f"{where}: {error}") from None
+        if not names and not children[name]:
+            raise Error(f"{where}: {name} lists nothing")
         attached[name] = frozenset(hosts.setdefault(host, len(hosts)) for host in names)
         lines[name] = where
     if not hosts:
@@ -142,7 +144,7 @@ def read_topology(file: str) -> tuple[Tree, list[str]]:
 def _tree(switches: list[tuple[int, frozenset[int]]], hosts: list[str], file: str) -> Tree:
     """Hang each vertex under the lowest switch that covers it. Twins become parallel links."""
     twins = Counter(switches)
-    ordered = sorted(twins, key=lambda s: (len(s[1]), s[0], min(s[1], default=0)))
+    ordered = sorted(twins, key=lambda s: (len(s[1]), s[0], min(s[1])))
     vertices = [frozenset([node]) for node in range(len(hosts))] + [nodes for _, nodes in ordered]
     copies = [1] * len(hosts) + [twins[switch] for switch in ordered]
     covering: list[list[int]] = [[] for _ in hosts]
@@ -151,7 +153,7 @@ def _tree(switches: list[tuple[int, frozenset[int]]], hosts: list[str], file: st
             covering[node].append(vertex)
     parent: dict[int, int] = {}
     for vertex, nodes in enumerate(vertices):
-        for other in covering[min(nodes)] if nodes else ():
+        for other in covering[min(nodes)]:
             if other > vertex and nodes <= vertices[other]:
                 parent[vertex] = other
                 break

@@ -134,7 +134,7 @@ def test_the_graph_of_boxes_counts_ghost_cells():
         (lambda: Balancer([1, np.nan], [0, 0], 2), "finite"),
         (lambda: Balancer([1, 2, 3], [0, 0], 2), "2 entries"),
         (lambda: Balancer(1, [0.5], 2), "integers"),
-        (lambda: Balancer(1, [0], 0), "positive"),
+        (lambda: Balancer(1, [0], 0), "at least 1"),
         (lambda: Balancer(1, [0], 2, graph=Graph.stencil((3,))), "3 tasks for 1 blocks"),
         (lambda: Balancer(1, [0], 9, machine=Machine("flat:2")), "fewer than 9"),
         (lambda: Balancer(1, [0], 2).balance("best"), "central, diffusion, hierarchical"),

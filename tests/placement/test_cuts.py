@@ -149,7 +149,7 @@ def test_a_drifting_load_is_followed():
         (lambda: Density.measured((4,), [((0,), (5,))], [1]), "outside"),
         (lambda: Density.measured((4,), [((0,), (3,)), ((2,), (4,))], [1, 1]), "overlap"),
         (lambda: cartesian_cuts(Density([1, 1, 1]), (2,), min_width=2), "too few"),
-        (lambda: bisect(Density([1]), 0), "positive"),
+        (lambda: bisect(Density([1]), 0), "at least 1"),
         (lambda: inherit([((0,), (1,))] * 2, [((0,), (1,))], [0], 1), "2 boxes"),
         (lambda: Governor().decide(np.nan, 1, 1), "finite"),
         (lambda: Governor(margin=0), "margin"),

@@ -1,0 +1,205 @@
+"""The machine model against explicit networks, and the files that describe machines and graphs."""
+
+import collections
+import gzip
+import itertools
+
+import numpy as np
+import pytest
+import scipy.io
+import scipy.sparse
+
+from pgashalo import Error
+from pgashalo.placement import Graph, Machine, rank_file, read_graph, traffic, write_graph
+
+TOPOLOGY = """\
+# Two spines over three leaves, one of them a level further down
+SwitchName=leaf0 Nodes=n[01-03]
+switchname=leaf1 nodes=n[04-05],gpu1  LinkSpeed=100
+SwitchName=leaf2 \\
+    Nodes=rack[1-2]n[8-9]
+SwitchName=extra Switches=leaf2
+SwitchName=spine0 Switches=leaf[0-1],extra
+SwitchName=spine1 Switches=leaf[0-1],extra   # a twin
+"""
+
+
+def saved(folder, text, name="topology.conf"):
+    (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return str(folder / name)
+
+
+def walk(here, goal, dims, wraps):
+    """The links of a route along one axis after another; rings here are odd, so there is one."""
+    here = list(here)
+    for axis, n in enumerate(dims):
+        while (ahead := goal[axis] - here[axis]) != 0:
+            before, upwards = tuple(here), ahead % n < n / 2 if wraps[axis] else ahead > 0
+            here[axis] = (here[axis] + (1 if upwards else -1)) % n
+            yield before, tuple(here)
+
+
+@pytest.mark.parametrize(
+    ("spec", "wraps"),
+    [("torus:5x3x7", [1, 1, 1]), ("mesh:4x6", [0, 0]), ("torus:5x4mx3", [1, 0, 1])],
+)
+def test_lattices_agree_with_walking_the_routes(spec, wraps):
+    rng = np.random.default_rng(0)
+    machine = Machine(spec, ranks_per_node=2, nodes=rng.permutation(24)[:20])
+    graph = Graph(40, *rng.integers(0, 40, (2, 200)), rng.random(200))
+    links, leaving = collections.Counter(), 0
+    for a, b, size in zip(graph.sources, graph.targets, graph.bytes, strict=True):
+        route = list(walk(machine.coords(a), machine.coords(b), machine.dims, wraps))
+        assert machine.hops(a, b) == len(route)
+        assert machine.rank(machine.coords(a), a % 2) == a
+        links.update(dict.fromkeys(route, size))
+        leaving += size * bool(route)
+    model = traffic(graph, machine)
+    assert (model.hop_bytes, model.busiest_link_bytes, model.off_node_bytes) == pytest.approx(
+        (links.total(), max(links.values()), leaving)
+    )
+
+
+def test_the_far_side_of_a_ring_is_reached_both_ways():
+    assert traffic(Graph(4, [0], [2], 10), Machine("torus:4")).busiest_link_bytes == 5
+
+
+def test_trees():
+    fat = Machine("fattree:2x3x4", ranks_per_node=2, cyclic=True)
+    assert (fat.kind, fat.dims, fat.ranks) == ("tree", (2, 3, 4), 48)
+    assert fat.hops(0, [24, 1, 4, 12]).tolist() == [0, 2, 4, 6]
+    assert fat.coords(47).tolist() == [1, 2, 3]
+    assert fat.rank((1, 2, 3)) == 23
+    across = Graph(8, range(4), range(4, 8))
+    assert traffic(across, Machine("fattree:2x4")).busiest_link_bytes == 1
+    assert traffic(across, Machine("tree:2x4")).busiest_link_bytes == 4
+
+
+def test_nodes_from_labels():
+    machine = Machine.from_nodes("babb")
+    assert (machine.node_of.tolist(), machine.hosts) == ([0, 1, 0, 0], ["b", "a"])
+    assert rank_file(machine, [1, 0, 3]) == rank_file(machine, [1, 0, 3], "srun") == "a\nb\nb\n"
+    assert rank_file(machine, [2, 1, 3], "openmpi").splitlines() == [
+        "rank 0=b slot=0",
+        "rank 1=a slot=0",
+        "rank 2=b slot=1",
+    ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_slurm_topology(tmp_path, encoding):
+    file = saved(tmp_path, TOPOLOGY.replace("\n", "\r\n").encode(encoding))
+    assert Machine(file).hosts[4:] == ["n05", "gpu1", "rack1n8", "rack1n9", "rack2n8", "rack2n9"]
+    machine = Machine(f"slurm:{file}", nodes="n[02-03],gpu1,rack2n[8-9]")
+    assert machine.hops(0, range(5)).tolist() == [0, 2, 4, 5, 5]
+    assert machine.hops(3, 4) == 2
+    assert [machine.rank(machine.coords(rank)) for rank in range(5)] == list(range(5))
+    assert machine.with_ranks(["gpu1.cluster", "n04"]).hops(0, 1) == 2
+    # Three messages leave leaf0, shared between the two spines.
+    assert traffic(Graph(6, [0, 1, 2], [3, 4, 5]), Machine(file)).busiest_link_bytes == 1.5
+
+
+def test_slurm_blocks_includes_and_separate_fabrics(tmp_path):
+    saved(tmp_path, "".join(f"BlockName=b{k} Nodes=n{k}[0-1]\n" for k in range(4)), "blocks")
+    machine = Machine(saved(tmp_path, "Include blocks\nBlockSizes=2,4\n"))
+    assert machine.hops(0, [1, 2, 4]).tolist() == [2, 4, 6]
+    file = saved(tmp_path, "SwitchName=a Nodes=a[1-2]\nSwitchName=b Nodes=b[1-2]\n")
+    assert Machine(file, nodes="b1,b2").hops(0, 1) == 2
+    with pytest.raises(Error, match="no switch joins a1 and b1"):
+        Machine(file)
+    overlapping = "SwitchName=a Nodes=n[1-2]\nSwitchName=b Nodes=n[2-3]\nSwitchName=c Switches=a,b"
+    with pytest.warns(UserWarning, match="overlap"):
+        Machine(saved(tmp_path, overlapping))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "names no nodes"),
+        ("SwitchName=a Nodes=n[3-1]", "line 1: .*reversed"),
+        ("SwitchName=a Nodes=n[1-3", "unbalanced"),
+        ("SwitchName=a Nodes=n[0-99999999999]", "too long"),
+        ("SwitchName=a Nodes=,\nSwitchName=b Nodes=n", "line 1: a lists nothing"),
+        ("SwitchName=a", "either Nodes= or Switches="),
+        ("SwitchName=a Nodes=n Colour=red", "unknown key 'colour'"),
+        ("Nodes=n1", "expected SwitchName"),
+        ("SwitchName=a Nodes=n\nSwitchName=a Nodes=m", "line 2: a is already defined"),
+        ("SwitchName=a Nodes=n\nSwitchName=b Switches=a,c", "line 2: switch c is not defined"),
+        ("SwitchName=a Nodes=n\nSwitchName=b Switches=a,b", "loop"),
+        ("Include topology.conf", "includes itself"),
+    ],
+)
+def test_bad_topologies_are_refused(tmp_path, text, cause):
+    with pytest.raises(Error, match=cause):
+        Machine(saved(tmp_path, text))
+
+
+@pytest.mark.parametrize(
+    ("spec", "options", "cause"),
+    [
+        ("ring:4", {}, "unknown machine"),
+        ("torus", {}, "unknown machine"),
+        ("torus:4x0", {}, "'0' is not a positive"),
+        ("mesh:4xx4", {}, "'' is not a positive"),
+        ("torus:9999x9999x9999", {}, "more than"),
+        ("slurm:absent", {}, "cannot read absent"),
+        ("torus:4", {"ranks_per_node": 0}, "ranks per node"),
+        ("torus:4", {"ranks_per_node": [1, 2]}, "2 entries for 4 nodes"),
+        ("torus:4", {"nodes": "2-4"}, "nodes 0 to 3, not 4"),
+        ("torus:4", {"nodes": [1, 1]}, "node 1 twice"),
+        ("torus:4", {"nodes": []}, "no nodes"),
+        ("torus:4x4", {"nodes": [(1, 4)]}, "no node at"),
+        ("torus:4", {"nodes": "n1"}, "no node named 'n1'"),
+        ("torus:4", {"hosts": "n[1-3]"}, "4 different host names"),
+    ],
+)
+def test_bad_machines_are_refused(spec, options, cause):
+    with pytest.raises(Error, match=cause):
+        Machine(spec, **options)
+
+
+def dense(graph):
+    matrix = np.zeros((graph.tasks, graph.tasks))
+    matrix[graph.sources, graph.targets] = graph.bytes
+    return matrix
+
+
+def test_matrix_market_agrees_with_scipy(tmp_path):
+    rng, file = np.random.default_rng(0), tmp_path / "graph.mtx"
+    matrix = rng.integers(0, 3, (6, 6)) * (1 - np.eye(6, dtype=int))
+    forms = itertools.product(
+        [matrix, matrix / 7, matrix + matrix.T], [np.array, scipy.sparse.coo_array]
+    )
+    for values, form in forms:
+        scipy.io.mmwrite(file, form(values))
+        assert dense(read_graph(file)) == pytest.approx(values)
+    scipy.io.mmwrite(file, scipy.sparse.coo_array(values), field="pattern", symmetry="symmetric")
+    as_on_windows = b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b" \r\n\r\n")
+    file.write_bytes(gzip.compress(as_on_windows))
+    assert (dense(read_graph(file)) == (values > 0)).all()
+    write_graph(Graph(6, *np.nonzero(matrix), matrix[matrix > 0] / 7), file)
+    assert (scipy.io.mmread(file).toarray() == matrix / 7).all()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("coordinate complex general\n2 2 0", "field must be"),
+        ("coordinate real", "not a Matrix Market file"),
+        ("coordinate real general\n% nothing", "ends before"),
+        ("coordinate real general\n2 3 0", "square"),
+        ("coordinate real general\n0 0 0", "number of tasks"),
+        ("coordinate real general\n99999999999 99999999999 0", "number of tasks"),
+        ("coordinate real general\n2 2 2\n1 2 1", "2 entries, but 1 follow"),
+        ("coordinate real general\n2 2 1\n0 1 1", "line 3: a row must lie between 1 and 2"),
+        ("coordinate real general\n2 2 1\n1 1.5 1", "a column must be a whole number"),
+        ("coordinate real general\n2 2 1\n1 2", "expected 3 numbers"),
+        ("coordinate real general\n2 2 1\n1 2 -4", "not negative"),
+        ("coordinate real general\n2 2 1\n1 2 nan", "finite"),
+        ("coordinate real general\n2 2 1\n1 2 1,5", "not a number"),
+        ("coordinate real general\n2 2 2\n1 2 1e308\n2 1 1e308", "too large"),
+    ],
+)
+def test_bad_graphs_are_refused(tmp_path, text, cause):
+    with pytest.raises(Error, match=cause):
+        read_graph(saved(tmp_path, f"%%MatrixMarket matrix {text}\n", "graph.mtx"))
