@@ -100,6 +100,7 @@ typedef struct {
     bool local_done, crowded;
     uint32_t *bell;
     int64_t finished, copy_ns, wait_ns;
+    int64_t latency_ns; /* simulated: how long a start takes to be seen within a node */
 } ph_plan;
 
 /* One way to run a plan, such as the update or the accumulation of a halo. */

@@ -37,6 +37,18 @@ INLINE int unlock(ph_plan *plan) {
     return status;
 }
 
+/* A simulated latency. The two words after a counter of starts hold the times from which the last
+ * even and the last odd start may be seen; the ranks of a node share the clock. */
+INLINE void hold_back(const ph_plan *plan, uint64_t *started, uint64_t epoch) {
+    if (__builtin_expect(plan->latency_ns != 0, 0))
+        started[1 + epoch % 2] = (uint64_t)(ph_now() + plan->latency_ns);
+}
+
+INLINE bool held_back(const ph_plan *plan, const ph_link *link, uint64_t epoch) {
+    return __builtin_expect(plan->latency_ns != 0, 0) && link->mine &&
+           (uint64_t)ph_now() < link->theirs[1 + epoch % 2];
+}
+
 static void open_round(ph_plan *plan) {
     const uint64_t epoch = plan->route->epoch;
     ph_round *round = &plan->route->round[plan->round];
@@ -46,6 +58,7 @@ static void open_round(ph_plan *plan) {
         link->todo = MEET | UNPACK | (link->out.turn ? SEND : 0) | (link->in.turn ? RECEIVE : 0);
         if (link->mine) {
             jitter();
+            hold_back(plan, link->mine, epoch);
             counter_publish(link->mine, epoch);
             bell_ring(link->bell, plan->crowded);
         }
@@ -69,7 +82,8 @@ static bool settle(const ph_plan *plan, const ph_link *link, const ph_direct *co
 
 static void advance_link(const ph_plan *plan, ph_link *link, bool step_in) {
     const uint64_t epoch = plan->route->epoch;
-    if (link->todo & MEET && counter_read(link->theirs) < epoch) return;
+    if (link->todo & MEET && (counter_read(link->theirs) < epoch || held_back(plan, link, epoch)))
+        return;
     link->todo &= ~MEET;
     if (link->todo & SEND && settle(plan, link, &link->out, true)) link->todo &= ~SEND;
     if (link->todo & UNPACK) {

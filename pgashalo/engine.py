@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from time import perf_counter_ns
 from typing import Any
 
@@ -20,6 +21,22 @@ from .transport.program import Program
 
 RUNNING, REFUSED, IDLE = lib.PH_RUNNING, lib.PH_REFUSED, lib.PH_IDLE
 SPIN_NS = 20_000  # between two looks at the other plans, MPI and signals
+
+_latency_ns = 0
+
+
+@contextmanager
+def simulated_latency(seconds: float) -> Iterator[None]:
+    """Give the plans made in this block a simulated latency on their shared-memory links.
+
+    A rank sees its neighbour's start that much later, at no cost in CPU time to either.
+    """
+    global _latency_ns
+    before, _latency_ns = _latency_ns, round(1e9 * seconds)
+    try:
+        yield
+    finally:
+        _latency_ns = before
 
 
 def _direction_text(direction: tuple[int, ...]) -> str:
@@ -42,6 +59,7 @@ class Engine:
         self._window, self._carrier = connect(context, others, keys, transport, what)
         self.uses_mpi = any(link.channel for link in others)
         self.c = ffi.new("ph_plan *", {"crowded": context.waiter.crowded})
+        self.c.latency_ns = _latency_ns
         if self._window:
             self.c.bell = ffi.cast("uint32_t *", address_of(self._window.part(context.rank)))
         self._programs: dict[int, Program] = {}
