@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .field import Block, Field
     from .grid import Grid
     from .halo import Halo
+    from .mailbox import Mailbox
     from .mesh import Mesh, MeshField
     from .mpi import world
     from .partition import Box, Partition
@@ -32,6 +33,7 @@ __all__ = [
     "Field",
     "Grid",
     "Halo",
+    "Mailbox",
     "Mesh",
     "MeshField",
     "Partition",
@@ -50,6 +52,7 @@ _MODULES = {
     "Field": "field",
     "Grid": "grid",
     "Halo": "halo",
+    "Mailbox": "mailbox",
     "Mesh": "mesh",
     "MeshField": "mesh",
     "Partition": "partition",
