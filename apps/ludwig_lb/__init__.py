@@ -1,1 +1,60 @@
-"""A D3Q19 lattice-Boltzmann solver that runs Ludwig's inputs."""
+"""A D3Q19 lattice Boltzmann code on pgashalo that runs Ludwig's inputs: see docs/ludwig-lb.md.
+
+Importing the package does not start MPI; the first use of `Simulation` does.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from .config import (
+    Arrhenius,
+    Binary,
+    Config,
+    FileOptions,
+    InitialFlow,
+    InitialPhi,
+    OpenEnds,
+    Output,
+    Porous,
+    Walls,
+)
+from .driver import Performance, prepare, run, write_restart
+from .files.lattice import write_map
+from .files.layout import FileError
+from .files.paraview import write_paraview
+from .inputs import InputError, InputWarning, read_input
+
+if TYPE_CHECKING:
+    from .simulation import Simulation
+
+__all__ = [
+    "Arrhenius",
+    "Binary",
+    "Config",
+    "FileError",
+    "FileOptions",
+    "InitialFlow",
+    "InitialPhi",
+    "InputError",
+    "InputWarning",
+    "OpenEnds",
+    "Output",
+    "Performance",
+    "Porous",
+    "Simulation",
+    "Walls",
+    "prepare",
+    "read_input",
+    "run",
+    "write_map",
+    "write_paraview",
+    "write_restart",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name != "Simulation":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from .simulation import Simulation
+
+        return Simulation

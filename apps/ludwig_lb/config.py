@@ -97,6 +97,7 @@ class InitialPhi:
     drop_centred: bool = False
     patch_size: int = 1
     patch_volume: float = 0.5
+    from_file: bool = False  # `ludwig_lb.prepare` then replaces the pattern by phi-000000000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -151,6 +152,7 @@ class Output:
     volume_flux: bool = False
     restart_at_end: bool = True
     restart_every: int = 0
+    paraview_every: int = 0
     dist: FileOptions = field(default_factory=FileOptions)
     rho: FileOptions = field(default_factory=FileOptions)
     vel: FileOptions = field(default_factory=FileOptions)

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 import pgashalo as ph
 from ludwig_lb.config import Config
+from ludwig_lb.inputs import InputError, check
 from ludwig_lb.solver import statistics
 from ludwig_lb.solver.d3q19 import Q, W
 from ludwig_lb.solver.fluid import Fluid, bytes_needed, periodicity
@@ -43,6 +44,7 @@ class Simulation:
         *,
         grid: ph.Grid | None = None,
     ) -> None:
+        check(config)
         self.config = config
         self.time = config.start
         self._own_grid = grid is None
@@ -53,13 +55,12 @@ class Simulation:
                     f"the grid must have the shape {config.size} and be periodic as "
                     f"{periodicity(config)}, not {self.grid.shape} and {self.grid.periodic}"
                 )
-            what = "a lattice of size " + "_".join(map(str, config.size))
-            ph.require_memory(self.grid.comm, bytes_needed(config, self.grid.local_shape), what)
+            _require_memory(config, self.grid)
             self._fluid = Fluid(config, self.grid, transport, match_ludwig, porous)
             solid = int(np.count_nonzero(self._fluid.solids.solid())) if config.porous else 0
             if self.grid.comm.allreduce(solid) == math.prod(config.size):
                 key = "file" if config.porous and config.porous.structure == "file" else "init"
-                raise ph.Error(f"porous_media_{key}: every site of the lattice is solid")
+                raise InputError.of(f"porous_media_{key}", "every site of the lattice is solid")
         except ph.Error:
             if self._own_grid:
                 self.grid.close()
@@ -214,6 +215,14 @@ def _unstable(time: int) -> ph.Error:
         f"the state is not finite (NaN) at step {time}; "
         "a run stays stable with smaller speeds and forces, or a larger viscosity"
     )
+
+
+def _require_memory(config: Config, grid: ph.Grid) -> None:
+    what = f"a lattice of {'×'.join(map(str, config.size))} sites"
+    try:
+        ph.require_memory(grid.comm, bytes_needed(config, grid.local_shape), what)
+    except ph.Error as error:
+        raise InputError.of("size", str(error)) from None
 
 
 def _grid(config: Config, comm: "MPI.Intracomm") -> ph.Grid:

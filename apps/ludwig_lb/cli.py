@@ -1,0 +1,190 @@
+"""The `ludwig-lb` command."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import io
+import math
+import signal
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pgashalo as ph
+
+from . import inputs
+from .config import Config
+from .driver import Performance, RestartRequest, prepare, run
+from .files import plot
+
+if TYPE_CHECKING:
+    from mpi4py import MPI
+
+    from .simulation import Simulation
+
+PATIENCE = 5.0  # seconds for the other ranks to meet the same error
+COLLISION_NOTICE = (
+    "Ludwig's {0} has a wrong matrix entry that this run corrects, so the numbers differ from "
+    "Ludwig's; --match-ludwig reproduces them"
+)
+
+
+def interval(word: str) -> int:
+    if int(word) < 1:
+        raise ValueError(word)
+    return int(word)
+
+
+def arguments() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="ludwig-lb",
+        description="Run a D3Q19 lattice Boltzmann simulation from a Ludwig input file. "
+        "Start it with mpirun -n N. Files are written to the current folder.",
+        epilog="SIGUSR1 writes a restart set. `ludwig-lb plot FILE` draws a slice of a file.",
+    )
+    parser.add_argument("input", nargs="?", default="input", type=Path, help="default: ./input")
+    parser.add_argument(
+        "--transport",
+        choices=["auto", "shm", "rma", "p2p"],
+        help="how halos travel (default: $PGASHALO_TRANSPORT, or auto)",
+    )
+    parser.add_argument(
+        "--match-ludwig",
+        action="store_true",
+        help="keep the wrong matrix entry of Ludwig's bgk and trt, to get its numbers",
+    )
+    parser.add_argument(
+        "--paraview",
+        type=interval,
+        metavar="EVERY",
+        help="add a frame to paraview/fluid.pvd every so many steps",
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {ph.__version__}")
+    return parser
+
+
+def complain(kind: str, message: object) -> None:
+    sys.stderr.write(f"ludwig-lb: {kind}: {message}\n")
+    sys.stderr.flush()
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    signal.signal(signal.SIGUSR1, RestartRequest.note)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        if words[:1] == ["plot"]:
+            plot.main(words[1:])
+            return 0
+        comm = ph.world()
+    except ph.Error as error:
+        if words[:1] != ["plot"]:
+            arguments().parse_args(words)  # --help works without MPI
+        complain("error", error)
+        return 1
+    with contextlib.ExitStack() as muted:
+        if comm.rank:
+            muted.enter_context(contextlib.redirect_stdout(io.StringIO()))
+            muted.enter_context(contextlib.redirect_stderr(io.StringIO()))
+        options = arguments().parse_args(words)
+    failures = comm.Dup()
+    try:
+        simulate(comm, options)
+    except (ph.Error, MemoryError, OSError) as error:
+        report_failure(failures, error)
+        return 1
+    return 0
+
+
+def report_failure(comm: MPI.Intracomm, error: Exception) -> None:
+    """Print an error once. One that the other ranks do not share has to abort the job."""
+    meeting, deadline = comm.Ibarrier(), time.monotonic() + PATIENCE
+    while not (shared := meeting.Test()) and time.monotonic() < deadline:
+        time.sleep(0.002)
+    if comm.rank == 0 or not shared:
+        complain("error", str(error) or "out of memory")
+    if not shared:
+        comm.Abort(1)
+    comm.Barrier()  # mpirun may end the job as soon as one rank exits
+
+
+def simulate(comm: MPI.Intracomm, options: argparse.Namespace) -> None:
+    text = None
+    with ph.together(comm):
+        if comm.rank == 0:
+            text = inputs.load(options.input)
+    text = comm.bcast(text)
+    config = inputs.configure(text)
+    if options.paraview:
+        config = replace(config, output=replace(config.output, paraview_every=options.paraview))
+    try:
+        simulation = prepare(
+            config,
+            comm.bcast(source_folder(config, options.input) if comm.rank == 0 else None),
+            comm=comm,
+            transport=options.transport,
+            match_ludwig=options.match_ludwig,
+        )
+    except inputs.InputError as error:
+        raise (
+            error if error.place or not error.key else text.error(error.key, error.reason)
+        ) from None
+    if comm.rank == 0:
+        warn(text, simulation, options.match_ludwig)
+        print(banner(simulation, options.input), flush=True)
+    performance = run(simulation)
+    if simulation.grid.comm.rank == 0:
+        print(closing(performance), flush=True)
+    simulation.close()
+
+
+def source_folder(config: Config, path: Path) -> Path:
+    """Where the files to start from are: here, as for Ludwig, or else beside the input."""
+    wanted = [f"dist-{config.start:09d}.*"] if config.start else ["*-000000000.*", "*.cds.init.*"]
+    for folder in (Path(), path.parent):
+        if any(any(folder.glob(pattern)) for pattern in wanted):
+            return folder
+    return Path()
+
+
+def warn(text: inputs.Input, simulation: Simulation, match_ludwig: bool) -> None:
+    config, grid = simulation.config, simulation.grid
+    if config.grid and tuple(config.grid) != grid.procs:
+        ranks = f"{grid.comm.size} rank{'s' * (grid.comm.size > 1)}"
+        text.warn("grid", f"does not fit {ranks}, and is replaced as in Ludwig")
+    for warning in text.warnings:
+        complain("warning", warning)
+    if config.relaxation != "m10" and not match_ludwig:
+        complain("note", COLLISION_NOTICE.format(config.relaxation))
+
+
+def banner(simulation: Simulation, path: Path) -> str:
+    config, grid = simulation.config, simulation.grid
+    rows = {
+        "Input": path,
+        "System size": " ".join(map(str, config.size)),
+        "Ranks": grid.comm.size,
+        "Decomposition": " ".join(map(str, grid.procs or ["irregular"])),
+        "Periodic": " ".join(map(str, config.periodic)),
+        "Free energy": config.binary.method if config.binary else "none",
+        "Collision": f"{config.relaxation}, viscosity {config.viscosity:g}",
+        "Steps": f"{config.start} to {config.start + config.steps}",
+    }
+    table = "".join(f"{name + ':':<16}{value}\n" for name, value in rows.items())
+    return f"ludwig-lb {ph.__version__}\n\n{table}"
+
+
+def closing(performance: Performance) -> str:
+    if not performance.steps:
+        return "\nludwig-lb finished normally."
+    digits = max(1, 2 - math.floor(math.log10(performance.mlups)))
+    return (
+        f"\nPerformance: {performance.mlups:.{digits}f} MLUPS "
+        f"({performance.steps} steps in {performance.seconds:.3f} s)\n"
+        f"Halo exchange: {performance.halo_share:.1%} of the time\n"
+        "ludwig-lb finished normally."
+    )

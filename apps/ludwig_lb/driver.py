@@ -1,0 +1,204 @@
+"""A whole run: starting from files, and the loop that steps, reports and writes."""
+
+from __future__ import annotations
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .config import Config
+from .files import lattice
+from .files.paraview import write_paraview
+from .inputs import read_input
+from .progress import Progress
+
+if TYPE_CHECKING:
+    from mpi4py import MPI
+
+    from .simulation import Simulation
+
+BATCH_SECONDS = 0.25  # between looks at signals and at the clock
+
+
+@dataclass(frozen=True)
+class Performance:
+    """The speed of a run's time steps, statistics and files excluded."""
+
+    steps: int
+    seconds: float
+    mlups: float  # million lattice site updates a second
+    halo_share: float  # of the time, as a mean over the ranks
+
+
+class RestartRequest:
+    """Whether SIGUSR1 has asked this process for a restart set."""
+
+    pending = False
+
+    @classmethod
+    def note(cls, *_: object) -> None:
+        cls.pending = True
+
+    @classmethod
+    def take(cls) -> bool:
+        if pending := cls.pending:
+            cls.pending = False
+        return pending
+
+    @classmethod
+    @contextmanager
+    def listening(cls) -> Iterator[None]:
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        previous = signal.signal(signal.SIGUSR1, cls.note)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGUSR1, previous or signal.SIG_DFL)
+
+
+def prepare(
+    config: Config | str | PathLike[str] = "input",
+    folder: str | PathLike[str] = ".",
+    *,
+    comm: MPI.Intracomm | None = None,
+    transport: str | None = None,
+    match_ludwig: bool = False,
+) -> Simulation:
+    """Collective: a Simulation of a Config or an input file, with the files that it starts from.
+
+    Those are read from `folder`: the porous map, an initial φ, or the restart set of `N_start`.
+    """
+    from .simulation import Simulation  # this starts MPI
+
+    if not isinstance(config, Config):
+        config = read_input(config)
+    source = Path(folder)
+    mapped = config.porous and config.porous.structure == "file"
+    simulation = Simulation(
+        config,
+        comm=comm,
+        transport=transport,
+        match_ludwig=match_ludwig,
+        porous=partial(lattice.read_map, config=config, folder=source) if mapped else None,
+    )
+    if config.start:
+        lattice.read_quantities(simulation, source, lattice.restart_quantities(config))
+    elif config.binary and config.binary.initial.from_file:
+        lattice.read_quantities(simulation, source, ["phi"])
+    return simulation
+
+
+def write_restart(simulation: Simulation, folder: str | PathLike[str] = ".") -> None:
+    """Collective: write the files from which we, or Ludwig, can continue with `N_start`."""
+    quantities = lattice.restart_quantities(simulation.config)
+    lattice.write_quantities(simulation, Path(folder), quantities)
+
+
+def run(simulation: Simulation, folder: str | PathLike[str] = ".") -> Performance:
+    """Collective: step to the Config's last step, as the command does.
+
+    Rank 0 prints the statistics, and the files that `config.output` asks for go to `folder`.
+    """
+    with RestartRequest.listening():
+        return _Loop(simulation, Path(folder)).run()
+
+
+class _Loop:
+    """The state of a run. A simulation's grid can change between batches, so none is kept."""
+
+    def __init__(self, simulation: Simulation, folder: Path) -> None:
+        self.simulation = simulation
+        self.folder = folder
+        self.config = config = simulation.config
+        self.first = simulation.time
+        self.last = config.start + config.steps
+        self.progress = Progress(self.first, self.last, math.prod(config.size))
+        self.batch = 1
+        self.seconds = 0.0
+        self.halo_seconds = 0.0
+        output = config.output
+        self.intervals = {"rho": output.rho.every, "vel": output.vel.every}
+        if config.binary:
+            self.intervals["phi"] = output.phi.every
+
+    def say(self, text: str) -> None:
+        if self.simulation.grid.comm.rank == 0:
+            self.progress.clear()
+            print(text, flush=True)
+
+    def run(self) -> Performance:
+        simulation = self.simulation
+        self.say(f"Initial conditions.\n\n{simulation.statistics().strip()}\n")
+        if self.config.output.paraview_every:
+            write_paraview(simulation, self.folder)
+        self.say("Starting time step loop.")
+        while simulation.time < self.last:
+            requested = self.advance(self.next_stop() - simulation.time)
+            self.report(requested)
+            if simulation.grid.comm.rank == 0:
+                self.progress.update(simulation.time)
+        self.progress.clear()
+        steps = simulation.time - self.first
+        if not steps:
+            return Performance(0, 0.0, 0.0, 0.0)
+        mlups = steps * math.prod(self.config.size) / self.seconds / 1e6
+        return Performance(steps, self.seconds, mlups, self.halo_seconds / self.seconds)
+
+    def next_stop(self) -> int:
+        """The next step at which something is due, or the batch ends."""
+        output, now = self.config.output, self.simulation.time
+        intervals = [output.statistics_every, output.restart_every, output.paraview_every]
+        due = [now + n - now % n for n in (*intervals, *self.intervals.values()) if n > 0]
+        return min(self.last, now + self.batch, *due)
+
+    def advance(self, steps: int) -> bool:
+        """Take some steps, and return whether any rank was asked for a restart set meanwhile."""
+        simulation = self.simulation
+        began, halo_before = time.perf_counter(), simulation.halo_seconds
+        simulation.step(steps)
+        seconds = time.perf_counter() - began
+        mine = np.array([seconds, simulation.halo_seconds - halo_before, RestartRequest.take()])
+        total = np.empty_like(mine)
+        comm = simulation.grid.comm
+        comm.Allreduce(mine, total)
+        # The ranks finish within a step of each other, and the slowest sets the pace.
+        self.seconds += time.perf_counter() - began
+        self.halo_seconds += total[1] / comm.size
+        self.batch = comm.bcast(max(1, min(8 * self.batch, int(BATCH_SECONDS * steps / seconds))))
+        return bool(total[2])
+
+    def report(self, requested: bool) -> None:
+        """Write and print what is due at this step."""
+        simulation, output = self.simulation, self.config.output
+        step = simulation.time
+
+        def due(interval: int) -> bool:
+            return interval > 0 and step % interval == 0
+
+        ending = step == self.last
+        restart = requested or due(output.restart_every) or (ending and output.restart_at_end)
+        quantities = [name for name, interval in self.intervals.items() if due(interval)]
+        # These raise on a NaN, even one that the last step has only just made.
+        statistics = simulation.statistics() if restart or due(output.statistics_every) else ""
+        if restart:
+            write_restart(simulation, self.folder)
+            self.say(f"Wrote the restart set of step {step}.")
+        elif quantities:
+            lattice.write_quantities(simulation, self.folder, quantities)
+            self.say(f"Wrote {', '.join(quantities)} at step {step}.")
+        if due(output.paraview_every):
+            write_paraview(simulation, self.folder)
+        if due(output.statistics_every):
+            self.say(f"\n{statistics.strip()}\n\nCompleted cycle {step}")

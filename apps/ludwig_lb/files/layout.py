@@ -1,0 +1,247 @@
+"""The bytes of Ludwig's lattice files: names, records and metadata. No MPI."""
+
+import itertools
+import json
+import math
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import pgashalo as ph
+
+from ..config import Format, Triple
+
+Bytes = NDArray[np.uint8]
+Reals = NDArray[np.float64]
+Box = tuple[slice, ...]
+
+VELOCITIES = 19
+NUMBER_WIDTH = 23  # a blank and %22.15e
+STATUS_WIDTH = 3
+METADATA_VERSION = 3
+
+
+class FileError(ph.Error):
+    """A file that cannot be read or written."""
+
+
+def printable(values: Reals) -> Reals:
+    """`values` with every exponent kept to two digits, so that all numbers print equally wide."""
+    return np.where(np.abs(values) < 1e-99, 0.0, np.clip(values, -9e99, 9e99))
+
+
+@dataclass(frozen=True)
+class Record:
+    """One site in a file: `lines` × `columns` doubles, after a status byte if it is a map.
+
+    In memory and in binary files a site's values run column by column, so symmetric_lb's two sets
+    of populations follow one another. In ASCII they stand side by side.
+    """
+
+    form: Format
+    columns: int
+    lines: int = 1
+    status: bool = False
+
+    @property
+    def values(self) -> int:
+        return self.status + self.lines * self.columns
+
+    @property
+    def size(self) -> int:
+        if self.form == "binary":
+            return self.status + 8 * self.lines * self.columns
+        return self.lines * (STATUS_WIDTH * self.status + NUMBER_WIDTH * self.columns + 1)
+
+    def _dtype(self) -> np.dtype[Any]:
+        if self.form == "binary":
+            parts = [("status", "u1", self.status), ("numbers", "f8", self.lines * self.columns)]
+        else:
+            parts = [
+                ("status", f"S{STATUS_WIDTH}", self.status),
+                ("numbers", f"S{NUMBER_WIDTH}", self.columns),
+                ("end", "S1", 1),
+            ]
+        return np.dtype([(name, kind, (int(count),)) for name, kind, count in parts])
+
+    def encode(self, values: NDArray[Any]) -> Bytes:
+        """The records of an array with `self.values` numbers for each site."""
+        sites = np.ascontiguousarray(values, np.float64).reshape(-1, self.values)
+        if self.form == "ascii":
+            line = f"%{STATUS_WIDTH}d" * self.status + " %22.15e" * self.columns + "\n"
+            rows = printable(sites).reshape(len(sites), self.values // self.lines, self.lines)
+            text = line * (len(sites) * self.lines) % tuple(rows.swapaxes(1, 2).ravel().tolist())
+            return np.frombuffer(text.encode(), np.uint8)
+        if self.status:
+            records = np.empty(len(sites), self._dtype())
+            records["status"], records["numbers"] = sites[:, :1], sites[:, 1:]
+            return records.view(np.uint8)
+        return sites.reshape(-1).view(np.uint8)
+
+    def decode(self, data: Bytes) -> Reals:
+        """The (sites, values) array that some records hold. Raises ValueError for bad text."""
+        records = data.reshape(-1).view(self._dtype())
+        numbers: Reals = records["numbers"].astype(np.float64, copy=False)
+        if self.form == "ascii":
+            if (records["end"] != b"\n").any():
+                raise ValueError("its lines are not of Ludwig's fixed width")
+            numbers = numbers.reshape(len(records) // self.lines, self.lines, self.columns)
+            numbers = numbers.swapaxes(1, 2).reshape(len(numbers), self.lines * self.columns)
+        if self.status:
+            return np.hstack([records["status"].astype(np.float64), numbers])
+        return numbers
+
+
+def record_of(quantity: str, form: Format, sets: int = 1) -> Record:
+    """The record of `dist` (with 1 or 2 sets of populations), `rho`, `vel` or `phi`."""
+    if quantity == "dist":
+        return Record(form, sets, VELOCITIES)
+    return Record(form, 3 if quantity == "vel" else 1)
+
+
+@dataclass(frozen=True)
+class Part:
+    """One of the files that an I/O grid cuts the lattice into."""
+
+    index: int
+    grid: Triple
+    coordinates: tuple[int, ...]
+    offset: tuple[int, ...]
+    shape: tuple[int, ...]
+
+    @property
+    def suffix(self) -> str:
+        return f"{self.index + 1:03d}-{math.prod(self.grid):03d}"
+
+    def name(self, quantity: str, step: int) -> str:
+        return f"{quantity}-{step:09d}.{self.suffix}"
+
+    def metadata_name(self, quantity: str) -> str:
+        return f"{quantity}-metadata.{self.suffix}"
+
+    def overlap(self, box: Box) -> Box:
+        """The sites of a global box that this file holds, in the file's own coordinates."""
+        return tuple(
+            slice(min(max(s.start - start, 0), n), min(max(s.stop - start, 0), n))
+            for s, start, n in zip(box, self.offset, self.shape, strict=True)
+        )
+
+
+def _lengths(sites: int, pieces: int) -> list[int]:
+    """Ludwig's split of an axis: spare sites go to evenly spaced pieces, from the second on."""
+    length, spare = divmod(sites, pieces)
+    longer = {1 + n * (pieces // spare) for n in range(spare)}
+    return [length + (piece in longer) for piece in range(pieces)]
+
+
+def parts_of(size: Triple, grid: Triple) -> list[Part]:
+    """The files of a lattice, numbered with x fastest."""
+    lengths = [_lengths(n, pieces) for n, pieces in zip(size, grid, strict=True)]
+    parts = []
+    for index, backwards in enumerate(itertools.product(*map(range, reversed(grid)))):
+        at = backwards[::-1]
+        offset = tuple(sum(axis[:i]) for axis, i in zip(lengths, at, strict=True))
+        shape = tuple(axis[i] for axis, i in zip(lengths, at, strict=True))
+        parts.append(Part(index, grid, at, offset, shape))
+    return parts
+
+
+def parts_found(folder: Path, quantity: str, size: Triple, grid: Triple) -> list[Part]:
+    """The files of a lattice as their metadata describes them, if it does.
+
+    Where Ludwig cuts an axis that the ranks do not divide depends on the ranks that it had.
+    """
+    assumed = parts_of(size, grid)
+    try:
+        found = []
+        for part in assumed:
+            described = read_metadata(folder / part.metadata_name(quantity))["io_subfile"]
+            offset, shape = described["File offset (sites)"], described["File size (sites)"]
+            found.append(Part(part.index, grid, part.coordinates, tuple(offset), tuple(shape)))
+        ends = tuple(map(sum, zip(found[-1].offset, found[-1].shape, strict=True)))
+        whole = sum(math.prod(part.shape) for part in found) == math.prod(size)
+    except (OSError, ValueError, KeyError, TypeError):
+        return assumed
+    return found if whole and ends == tuple(size) else assumed
+
+
+def check_size(path: Path, part: Part, record: Record) -> None:
+    """Refuse a file that is missing, truncated or of another lattice."""
+    try:
+        actual = path.stat().st_size
+    except OSError as error:
+        raise FileError(f"{path}: cannot read it: {error.strerror}") from None
+    sites = math.prod(part.shape)
+    if actual == sites * record.size:
+        return
+    other: Format = "ascii" if record.form == "binary" else "binary"
+    if actual == sites * Record(other, record.columns, record.lines, record.status).size:
+        hint = f"it has the size of the {other} format: set default_io_format {other}"
+    else:
+        hint = "it is truncated, or belongs to another size or model"
+    lattice = "×".join(map(str, part.shape))
+    raise FileError(
+        f"{path}: has {actual} bytes, but {lattice} sites in {record.form} take "
+        f"{sites * record.size}; {hint}"
+    )
+
+
+def read_metadata(path: Path) -> Any:
+    return json.loads(path.read_text(encoding="utf-8"))
+
+
+def metadata(size: Triple, periodic: Triple, part: Part, record: Record) -> str:
+    """The text of a `<quantity>-metadata` file, which Ludwig's post-processing tools read."""
+    binary = record.form == "binary"
+    return _json(
+        {
+            "coords": {
+                "options": {
+                    "System size (total)": size,
+                    "Periodic boundaries": periodic,
+                    "Left-end limit Lmin": [0.5] * 3,
+                },
+                "lees_edwards": {"Number of planes": 0},
+            },
+            "io_options": {
+                "Mode": "mpiio",
+                "Record format": record.form,
+                "Metadata version": METADATA_VERSION,
+                "Report": False,
+                "Asynchronous": False,
+                "Compression level": 0,
+                "I/O grid": part.grid,
+            },
+            "io_element": {
+                "MPI_Datatype": "MPI_DOUBLE" if binary else "MPI_CHAR",
+                "Size (bytes)": 8 if binary else 1,
+                "Count": record.values if binary else record.size,
+                "Endianness": f"{sys.byteorder.upper()}_ENDIAN",
+            },
+            "io_subfile": {
+                "Number of files": math.prod(part.grid),
+                "File index": part.index,
+                "Topology": part.grid,
+                "Coordinate": part.coordinates,
+                "Data ndims": 3,
+                "File size (sites)": part.shape,
+                "File offset (sites)": part.offset,
+            },
+        }
+    )
+
+
+def _json(value: object, depth: int = 0) -> str:
+    """JSON laid out as in Ludwig's files: tabs, and each list on one line."""
+    if isinstance(value, Mapping):
+        tabs = "\t" * depth
+        items = ",\n".join(f'{tabs}\t"{k}":\t{_json(v, depth + 1)}' for k, v in value.items())
+        return f"{{\n{items}\n{tabs}}}"
+    if isinstance(value, tuple):
+        value = [int(part) for part in value]
+    return json.dumps(value)

@@ -1,0 +1,89 @@
+"""Values that no run can have, whether they come from a file or from Python."""
+
+import math
+from dataclasses import fields, is_dataclass
+from numbers import Integral, Real
+from typing import Literal, get_args, get_origin
+
+from ..config import Binary, Config, Triple, Vector
+from .errors import require
+
+
+def check(config: Config) -> None:
+    """Raise InputError, naming the input key, if `config` cannot be run."""
+    _check_types(config, "")
+    require(min(config.size) >= 1, "size", "needs at least one site on each axis")
+    require(config.steps >= 0, "N_cycles", "cannot be negative")
+    require(config.start >= 0, "N_start", "cannot be negative")
+    require(config.grid is None or min(config.grid) >= 0, "grid", "cannot be negative")
+    require(set(config.periodic) <= {0, 1}, "periodicity", "takes 0 or 1 for each axis")
+    require(config.viscosity > 0, "viscosity", f"must be above 0, not {config.viscosity}")
+    bulk = config.viscosity_bulk
+    require(bulk is None or bulk >= 0, "viscosity_bulk", f"cannot be negative, as {bulk} is")
+    require(config.rho0 > 0, "fluid_rho0", f"must be above 0, not {config.rho0}")
+    _check_boundaries(config)
+    if config.binary:
+        _check_binary(config.binary)
+
+
+def _check_types(value: object, name: str, kind: object = None) -> None:
+    """Catch what a Config built by hand can get wrong: a misspelt choice, a short vector, a NaN."""
+    if is_dataclass(value):
+        for field in fields(value):
+            inner = f"{name}.{field.name}".lstrip(".")
+            _check_types(getattr(value, field.name), inner, field.type)
+    elif get_origin(kind) is Literal:
+        require(value in get_args(kind), name, f"is {value!r}, not one of {get_args(kind)}")
+    elif kind in (Triple, Vector) or (kind in (Triple | None, Vector | None) and value is not None):
+        parts = list(value) if hasattr(value, "__iter__") else []
+        require(len(parts) == 3, name, f"needs three numbers, not {value!r}")
+        for part in parts:
+            _check_types(part, name, int if kind in (Triple, Triple | None) else float)
+    elif kind is int:
+        require(isinstance(value, Integral), name, f"{value!r} is not a whole number")
+    elif kind is float or (kind == float | None and value is not None):
+        finite = isinstance(value, Real) and math.isfinite(value)
+        require(finite, name, f"{value!r} is not a finite number")
+    elif isinstance(value, tuple | list):
+        for index, part in enumerate(value):
+            _check_types(part, f"{name}[{index}]")
+
+
+def _check_boundaries(config: Config) -> None:
+    walls, porous = config.walls, config.porous
+    require(set(walls.axes) <= {0, 1}, "boundary_walls", "takes 0 or 1 for each axis")
+    for side, speed in (("bottom", walls.speed_bottom), ("top", walls.speed_top)):
+        reason = "is along x, so the walls cannot be normal to x"
+        require(not (speed and walls.axes[0]), f"boundary_speed_{side}", reason)
+    for side, slip in (("bot", walls.slip_bottom), ("top", walls.slip_top)):
+        key = f"boundary_walls_slip_fraction_{side}"
+        require(all(0 <= s <= 1 for s in slip), key, "each fraction must be from 0 to 1")
+    if porous and porous.structure.endswith("cubic"):
+        fits = porous.acell > 0 and all(n % porous.acell == 0 for n in config.size)
+        require(fits, "porous_media_acell", "must divide the lattice's length on each axis")
+    if config.open_ends:
+        require(sum(walls.axes) == 2, "lb_bc_open", "needs boundary_walls on exactly two axes")
+        require(not any(config.periodic), "lb_bc_open", "needs periodicity 0_0_0")
+        require(config.open_ends.outflow_rho > 0, "lb_bc_outflow_rhou_rho0", "must be above 0")
+
+
+def _check_binary(binary: Binary) -> None:
+    start = binary.initial
+    require(binary.mobility >= 0, "mobility", "cannot be negative")
+    require(binary.kappa >= 0, "symmetric_kappa", "cannot be negative")
+    require(binary.b >= 0, "symmetric_b", "cannot be negative")
+    order = binary.advection_order
+    reason = f"ludwig-lb has orders 1, 2 and 3, not {order}"
+    require(order in (1, 2, 3), "fd_advection_scheme_order", reason)
+    if start.kind in ("drop", "block"):
+        reason = f"{start.kind} needs an interface width √(−2K/A), so A below 0 and K above 0"
+        require(binary.a < 0 < binary.kappa, "phi_initialisation", reason)
+    if binary.gradient == "3d_27pt_solid":
+        require(binary.kappa > 0, "symmetric_kappa", "must be above 0 for 3d_27pt_solid")
+    require(start.drop_radius >= 0, "phi_init_drop_radius", "cannot be negative")
+    require(start.patch_size >= 1, "phi_init_patch_size", "must be at least 1")
+    require(0 <= start.patch_volume <= 1, "phi_init_patch_vol", "must be from 0 to 1")
+    if model := binary.arrhenius:
+        require(model.eta_plus > 0, "viscosity_arrhenius_eta_plus", "must be above 0")
+        require(model.eta_minus > 0, "viscosity_arrhenius_eta_minus", "must be above 0")
+        require(model.phistar != 0, "viscosity_arrhenius_phistar", "cannot be 0")

@@ -1,0 +1,131 @@
+"""Ludwig's keys beyond those that a run reads: refused, or without effect."""
+
+import re
+
+from .syntax import Input, meaning, nearest, parse_switch
+
+QUANTITIES = ("default", "lb", "rho", "vel", "phi", "porous_media")
+
+# Keys that turn on physics that we lack, unless their value is zero or off.
+LACKING = {
+    "N_LE_plane": "Lees-Edwards planes",
+    "LE_init_profile": "Lees-Edwards planes",
+    "lb_fluctuations": "thermal noise",
+    "isothermal_fluctuations": "thermal noise",
+    "lc_noise": "thermal noise in liquid crystals",
+    "phi_bc_open": "open boundaries for the composition",
+    "cahn_hilliard_options_conserve": "compensated sums for the composition",
+    "calibration_sigma": "the calibration of surface tension",
+    "ewald_sum": "the Ewald sum of magnetic dipoles",
+}
+
+# Keys that stop Ludwig too, and their successors.
+RETIRED = {"freq_phi": "phi_io_freq", "freq_vel": "vel_io_freq", "freq_psi": "psi_io_freq"}
+
+# Keys that tune Ludwig's speed or its timers. They change no result, so need no warning.
+TUNING = re.compile(
+    r"reorder|lb_halo_report_imbalance|hydro_halo_scheme|field_halo_(openmp|verbose)"
+    r"|(lb|hydro|field)_data_use_first_touch|timer_lap_report(_freq)?|\w+_io_report"
+)
+
+# Why a key of Ludwig's has no effect, if the run did not ask for it. The first match counts.
+IDLE = {
+    r"lb_io_freq": "distributions are written every freq_config steps",
+    r"temperature|(lb_)?ghost_modes": "it matters only with thermal noise",
+    r"distribution_io_(grid|format\w*)": "its successors are lb_io_grid and lb_io_format",
+    r"fd_force_divergence|fe_use_stress_relaxation": "its successor is fe_force_method",
+    r"boundary_walls_on": "walls come from boundary_walls",
+    r"relaxation": "its successor is lb_relaxation_scheme",
+    r"reduced_halo|(phi|vel|psi|qs_dir|porous_media)_format|colloids_io_grid"
+    r"|colloid_(cell_min|type|file_stub|random_[mrsv]0)"
+    r"|rho_io_wanted|freq_(fed|shear_measurement)|C": "Ludwig no longer uses it",
+    r"LE_\w+": "there are no Lees-Edwards planes",
+    r"lc_\w+|leslie_ericksen_\w+|polar_active_\w+|[pq]_(\w+_)?io_\w+"
+    r"|fd_gradient_calculation_q": "there is no liquid crystal",
+    r"electr(ic|okinetics|osymmetric)_\w+|psi_\w+|freq_psi_resid": "there are no charges",
+    r"surf_\w+|ternary_\w+|2d_double_emulsion_\w+": "there is no third component",
+    r"phi_bc_\w+|ewald_(mu|rc)|bbl_ellipsoid_update_fd|driving_force_magnitude"
+    r"|phi_init_(block|layer|emulsion)_\w+": "what it belongs to is not in use",
+}
+
+
+def _names(text: str, prefixes: tuple[str, ...] = ("",)) -> set[str]:
+    return {prefix + name for prefix in prefixes for name in text.split()}
+
+
+FILES = _names(
+    "_io_freq _io_grid _io_format _input_io_format _output_io_format "
+    "_io_mode _input_io_mode _output_io_mode",
+    QUANTITIES,
+)
+FLUID = _names("""
+    size grid periodicity N_cycles N_start free_energy hydrodynamics viscosity viscosity_bulk
+    fluid_rho0 rho0 lb_relaxation_scheme lb_halo_scheme force fpulse_amplitude fpulse_frequency
+    distribution_initialisation distribution_uniform_u distribution_poiseuille_umax
+    2d_kelvin_helmholtz_u0 2d_kelvin_helmholtz_delta 2d_kelvin_helmholtz_kappa
+    boundary_walls boundary_speed_bottom boundary_speed_top boundary_walls_slip_active
+    boundary_walls_slip_fraction_bot boundary_walls_slip_fraction_top
+    porous_media_init porous_media_acell porous_media_file porous_media_data
+    lb_bc_open lb_bc_inflow_type lb_bc_outflow_type lb_bc_inflow_rhou_u0 lb_bc_outflow_rhou_rho0
+    freq_statistics stats_vel_print_vol_flux config_at_end freq_config freq_measure
+    freq_shear_output paraview_io_freq random_seed
+""")
+BINARY = _names("""
+    A B K symmetric_a symmetric_b symmetric_kappa symmetric_c symmetric_h symmetric_theta mobility
+    phi_initialisation phi0 noise phi_init_drop_radius phi_init_drop_amplitude
+    phi_init_drop_centred phi_init_patch_size phi_init_patch_vol fd_gradient_calculation
+    fd_gradient_calculation_phi fd_advection_scheme_order fe_force_method grad_mu viscosity_model
+    viscosity_arrhenius_eta_plus viscosity_arrhenius_eta_minus viscosity_arrhenius_phistar
+""")
+COLLOIDS = _names("""
+    colloid_init colloid_random_no colloid_random_dh colloid_gravity colloid_buoyancy colloid_rho0
+    colloid_rebuild_freq colloid_io_freq colloid_io_grid colloid_io_format colloid_io_format_input
+    colloid_io_format_output calibration magnetic_b0
+    boundary_lubrication_rcnormal boundary_lubrication_dhnormal
+    lubrication_on lubrication_normal_cutoff lubrication_tangential_cutoff
+    soft_sphere_on soft_sphere_epsilon soft_sphere_sigma soft_sphere_nu soft_sphere_cutoff
+    pair_ss_cut_ij pair_ss_cut_ij_ntypes pair_ss_cut_ij_epsilon pair_ss_cut_ij_sigma
+    pair_ss_cut_ij_nu pair_ss_cut_ij_hc lennard_jones_on lj_epsilon lj_sigma lj_cutoff
+    yukawa_on yukawa_epsilon yukawa_kappa yukawa_cutoff
+    wall_ss_cut_on wall_ss_cut_epsilon wall_ss_cut_sigma wall_ss_cut_nu wall_ss_cut_hc
+    bond_fene_on bond_fene_k bond_fene_r0 angle_cosine_on angle_cosine_k
+""") | _names(
+    "a0 ah r v w s m c h active b1 b2 nbonds bond1 bond2 nangles interact_type isfixedr isfixedv "
+    "isfixedw isfixeds isfixedrxyz isfixedvxyz bc shape type magnetic rng al q0 q1 epsilon elabc "
+    "euler elev1 elev2",
+    ("colloid_one_", "colloid_two_", "colloid_three_", "colloid_random_"),
+)
+KNOWN = FILES | FLUID | BINARY | COLLOIDS | set(LACKING)
+
+
+def is_off(value: str) -> bool:
+    """Whether a value is no, none, zero or a zero vector."""
+    return value.lower() == "none" or all(part == 0 for part in meaning(value))
+
+
+def refuse_lacking(text: Input) -> None:
+    """Stop at a key that asks for something that we cannot do."""
+    for key, physics in LACKING.items():
+        if not text.get(key, is_off, True):
+            raise text.error(key, f"ludwig-lb does not have {physics}")
+    if not text.get("hydrodynamics", parse_switch, True):
+        raise text.error("hydrodynamics", "ludwig-lb always solves for the flow")
+    for key, successor in RETIRED.items():
+        if key in text:
+            raise text.error(key, f"is retired, in Ludwig too; use {successor}")
+
+
+def warn_of_unread(text: Input) -> None:
+    """Warn of each key that the run did not ask for, unless it is a known one set to off."""
+    for entry in list(text.unread()):
+        key = entry.key
+        if TUNING.fullmatch(key):
+            continue
+        why = next((why for keys, why in IDLE.items() if re.fullmatch(keys, key)), None)
+        if key in KNOWN and key != "lb_io_freq":
+            why = "what it belongs to is not in use"
+        if why is None:
+            near = nearest(key, KNOWN)
+            text.warn(key, "unknown key, ignored" + (f"; did you mean {near}?" if near else ""))
+        elif not is_off(entry.value):
+            text.warn(key, f"has no effect, as in Ludwig: {why}")

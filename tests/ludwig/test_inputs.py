@@ -1,0 +1,251 @@
+"""Input files: as people save them, what is refused, and what draws a warning."""
+
+import dataclasses
+import math
+import re
+import warnings
+
+import ludwig_lb as lb
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from launch import ROOT, SHARED, needs_shared
+from ludwig_lb import inputs
+from ludwig_lb.config import wetting_h_for_angle
+from ludwig_lb.inputs import vocabulary
+
+PLAIN = "size 8_6_4\nN_cycles 10\nfree_energy none\nviscosity 0.1\nstats_vel_print_vol_flux yes\n"
+BASE = "size 8_6_4\nN_cycles 10\n"
+MIXTURE = (
+    "free_energy symmetric\nsymmetric_a -0.0625\nsymmetric_b 0.0625\nsymmetric_kappa 0.04\n"
+    "mobility 0.15\nfd_gradient_calculation 3d_27pt_solid\n"
+)
+
+
+def configure(text):
+    entries = inputs.Input(text, "in")
+    return inputs.configure(entries), entries.warnings
+
+
+SAVED = {
+    "crlf": PLAIN.replace("\n", "\r\n").encode(),
+    "cr": PLAIN.replace("\n", "\r").encode(),
+    "bom": PLAIN.encode("utf-8-sig"),
+    "utf16": PLAIN.replace("\n", "\r\n").encode("utf-16"),
+    "latin1": (PLAIN + "# viscosité\n").encode("latin-1"),
+    "tabs": PLAIN.replace(" ", "\t\t").encode(),
+    "no-break-space": PLAIN.replace(" ", "\xa0").encode(),
+    "blank-lines": PLAIN.replace("\n", " \n \t \n\n").encode(),
+    "indented": PLAIN.replace("\n", "\n   # a b\n   # c\n  ").encode(),
+    "trailing-comments": PLAIN.replace("\n", "# so\n", 2).replace("1\n", "1  # 5\n").encode(),
+    "long-lines": ("#" * 5000 + "\n" + PLAIN.replace(" ", " " * 300)).encode(),
+    "no-final-newline": PLAIN.strip().encode(),
+    "no-free-energy": PLAIN.replace("free_energy none\n", "").encode(),
+    "same-twice": (PLAIN + "viscosity 1.00E-1\nstats_vel_print_vol_flux on\n").encode(),
+    "numbers": PLAIN.replace("10", "+10.0").replace("0.1", ".1").encode(),
+    "capitals": PLAIN.replace("none", "NONE").encode(),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_files_as_people_save_them(form, tmp_path):
+    (tmp_path / "input").write_bytes(SAVED[form])
+    with warnings.catch_warnings(action="error"):
+        config = lb.read_input(tmp_path / "input")
+    output = lb.Output(volume_flux=True)
+    assert config == lb.Config(size=(8, 6, 4), steps=10, viscosity=0.1, output=output)
+
+
+def test_a_switch_that_ludwig_misreads_is_obeyed_with_a_warning(tmp_path):
+    (tmp_path / "input").write_text(PLAIN.replace("yes", "YES"))
+    with pytest.warns(lb.InputWarning, match="input:5: stats_vel_print_vol_flux: taken as on"):
+        assert lb.read_input(tmp_path / "input").output.volume_flux
+
+
+# The last line of each is at fault.
+REFUSED = [
+    ("viscosity 0,1", "decimal mark"),
+    ("viscosity -0.1", "above 0"),
+    ("viscosity 0", "above 0"),
+    ("viscosity nan", "not a number"),
+    ("viscosity 1e999", "not a number"),
+    ("viscosity 1_0", "not a number"),
+    ("viscosity = 0.1", "not a number"),
+    ("viscosity 1 / 6", "one value"),
+    ("viscosity", "no value"),
+    ("viscosity 0.1\nviscosity 0.2", "0.1 on line 3"),
+    ("force 1e-5_0", "3 numbers"),
+    ("force 1e-5 0 0", "3 numbers"),
+    ("N_start 1e3", "whole number"),
+    ("N_start -1", "negative"),
+    ("freq_config 10 000", "one value"),
+    ("freq_config 99999999999", "out of range"),
+    ("fluid_rho0 0", "above 0"),
+    ("periodicity 1_2_1", "0 or 1"),
+    ("config_at_end maybe", "neither yes nor no"),
+    ("lb_relaxation_scheme mrt", "m10, bgk, trt"),
+    ("lb_halo_scheme lb_halo_reducd", "did you mean lb_halo_reduced"),
+    ("distribution_initialisation 2d_shear", "did you mean 2d_shear_wave"),
+    ("colloid_init random", "unknown value"),
+    ("default_io_format hdf5", "binary, ascii"),
+    ("vel_io_grid 0_1_1", "at least one"),
+    ("vel_io_grid 1_1_5", "more files than sites"),
+    ("rho_io_freq -1", "negative"),
+    ("porous_media_file capillary.dat", "not a name"),
+    ("porous_media_init simple_cubic\nporous_media_acell 4", "divide"),
+    ("boundary_walls 1_0_0\nboundary_speed_top 0.1", "normal to x"),
+    ("boundary_walls 0_0_1\nboundary_walls_slip_fraction_top 0_0_2", "0 to 1"),
+    ("lb_bc_inflow_type rhou\nlb_bc_outflow_type rhou\nlb_bc_open yes", "two axes"),
+    ("free_energy lc_blue_phase", "liquid crystals"),
+    ("free_energy fe_electro", "electrokinetics"),
+    ("free_energy ternary", "ternary fluids"),
+    ("N_LE_plane 2", "Lees-Edwards"),
+    ("lb_fluctuations YES", "thermal noise"),
+    ("isothermal_fluctuations on", "thermal noise"),
+    ("hydrodynamics off", "flow"),
+    ("freq_vel 100", "vel_io_freq"),
+    ("freq_shear_output 5", "stress profile"),
+    ("viscosity_model arrhenius", "binary fluid"),
+    (MIXTURE + "fd_advection_scheme_order 4", "1, 2 and 3"),
+    (MIXTURE + "fe_force_method relaxation_symmetric", "does not have"),
+    (MIXTURE + "phi_initialisation block_X", "does not have"),
+    (MIXTURE + "symmetric_h 0.1\nsymmetric_theta 60", "not both"),
+    (MIXTURE + "A -1\nB 1\nK -1", "negative"),
+    (MIXTURE + "A 1\nB 1\nK 1\nphi_initialisation drop", "interface width"),
+]
+
+
+@pytest.mark.parametrize(("lines", "reason"), REFUSED, ids=[r[0].split("\n")[-1] for r in REFUSED])
+def test_a_refusal_names_file_line_and_key(lines, reason):
+    text = BASE + lines
+    key = text.split("\n")[-1].split()[0]
+    with pytest.raises(lb.InputError) as refusal:
+        configure(text)
+    assert str(refusal.value).startswith(f"in:{len(text.splitlines())}: {key}: ")
+    assert reason in str(refusal.value)
+    assert refusal.value.key == key
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("size 64_64\nN_cycles 1", "in:1: size: expected 3 numbers"),
+        ("size 4_0_4\nN_cycles 1", "in:1: size: needs at least one site"),
+        ("", "in: size: is required"),
+        ("size 4_4_4\nN_cycle 3", r"in: N_cycles: is required \(is line 2 a misspelling"),
+        (BASE + MIXTURE.replace("mobility 0.15\n", ""), "in: mobility: is required"),
+        (BASE + "\0\1", "not a text file"),
+    ],
+)
+def test_missing_and_malformed_essentials(text, message):
+    with pytest.raises(lb.InputError, match=message):
+        configure(text)
+
+
+def test_an_unreadable_file_is_named(tmp_path):
+    for path in (tmp_path / "absent", tmp_path):
+        with pytest.raises(lb.InputError, match=f"{path}: cannot read"):
+            lb.read_input(path)
+
+
+WARNED = [
+    ("viscosty 0.1", "did you mean viscosity?"),
+    ("Viscosity 0.1", "did you mean viscosity?"),
+    ("qqqq 1", "unknown key"),
+    ("viscosity 0.1 (water)", "words after"),
+    ("lb_io_freq 5", "freq_config"),
+    ("temperature 1e-4", "thermal noise"),
+    ("mobility 0.1", "no effect"),
+    ("lc_a0 0.1", "liquid crystal"),
+    ("boundary_speed_top 0.01", "no effect"),
+    ("boundary_walls 0_1_1\nboundary_speed_top 0.01", "one axis"),
+    ("lb_relaxation_scheme BGK\nviscosity_bulk 0.3", "one relaxation time"),
+    ("distribution_initialisation 2d_shear_wave\nfluid_rho0 2", "density of 1"),
+    ("periodicity 1_0_1", "y is neither periodic nor walled"),
+    ("config_at_end off", "is written"),
+    (MIXTURE + "boundary_walls 0_0_1\nsymmetric_theta 60", "not boundary_walls"),
+    (MIXTURE.replace("symmetric\n", "symmetric_lb\n") + "grad_mu 1_0_0", "no effect"),
+]
+
+
+@pytest.mark.parametrize(("lines", "reason"), WARNED, ids=[w[0].split("\n")[-1] for w in WARNED])
+def test_a_line_without_its_apparent_effect_draws_one_warning(lines, reason):
+    text = BASE + lines
+    (warning,) = configure(text)[1]
+    assert warning.startswith(f"in:{len(text.splitlines())}: {text.splitlines()[-1].split()[0]}: ")
+    assert reason in warning
+
+
+def test_what_is_switched_off_is_silent():
+    off = "N_LE_plane 0\nisothermal_fluctuations off\nghost_modes off\ncolloid_init no_colloids\n"
+    off += "colloid_gravity 0.0_0.0_0.0\nlubrication_on 0\nreorder 1\nhydrodynamics on\n"
+    assert configure(BASE + off) == (lb.Config(size=(8, 6, 4), steps=10), [])
+
+
+def test_file_options_follow_ludwigs_precedence():
+    lines = "default_io_format ASCII\nvel_output_io_format binary\ndefault_io_freq 5\n"
+    lines += "rho_io_freq 0\nlb_io_grid 2_1_1\nfreq_statistics -1\n"
+    output = configure(BASE + lines)[0].output
+    assert (output.vel.input_format, output.vel.output_format) == ("ascii", "binary")
+    assert (output.rho.output_format, output.dist.output_grid) == ("ascii", (2, 1, 1))
+    assert (output.dist.every, output.rho.every, output.vel.every) == (0, 0, 5)
+    assert output.statistics_every == 0
+
+
+def test_wetting_is_read_only_with_the_long_names():
+    lines = BASE + MIXTURE + "porous_media_init wall_z\nsymmetric_h 0.01\n"
+    assert configure(lines)[0].binary.wetting_h == 0.01
+    config, said = configure(lines + "A -1\nB 1\nK 1\n")
+    assert (config.binary.a, config.binary.wetting_h, len(said)) == (-1, 0, 4)
+
+
+@pytest.mark.parametrize("degrees", [10, 60, 90, 135])
+def test_the_wetting_parameter_gives_its_angle(degrees):
+    h = wetting_h_for_angle(degrees, 0.04, 0.0625) / math.sqrt(0.04 * 0.0625)
+    assert ((1 + h) ** 1.5 - (1 - h) ** 1.5) / 2 == pytest.approx(math.cos(math.radians(degrees)))
+
+
+@pytest.mark.parametrize(
+    ("change", "name"),
+    [
+        ({"size": (4, 4)}, "size"),
+        ({"size": (4, 4, 4.5)}, "size"),
+        ({"force": 1e-5}, "force"),
+        ({"viscosity": math.nan}, "viscosity"),
+        ({"relaxation": "BGK"}, "relaxation"),
+        ({"walls": lb.Walls(axes=(0, 1))}, "walls.axes"),
+    ],
+)
+def test_a_config_built_by_hand_is_checked(change, name):
+    with pytest.raises(lb.InputError, match=f"^{name}: "):
+        inputs.check(dataclasses.replace(lb.Config(size=(4, 4, 4)), **change))
+
+
+VALUES = ["0", "1", "-1", "2", "0.5", "1e300", "yes", "no", "1_1_1", "0_0_0", "-1_2_0", "x", "rhou"]
+
+
+@settings(max_examples=200, derandomize=True, deadline=None, database=None)
+@given(
+    st.sampled_from(["", MIXTURE]),
+    st.dictionaries(st.sampled_from(sorted(vocabulary.KNOWN)), st.sampled_from(VALUES), max_size=3),
+)
+def test_any_input_is_read_or_refused_by_a_key(start, changes):
+    lines = dict(line.split() for line in (BASE + start).splitlines()) | changes
+    try:
+        configure("".join(f"{key} {value}\n" for key, value in lines.items()))
+    except lb.InputError as error:
+        assert error.key in vocabulary.KNOWN
+
+
+def test_the_docs_list_every_key_of_the_fluid():
+    page = (ROOT / "docs" / "ludwig-lb.md").read_text()
+    listed = set(re.findall(r"`(\w+)`", page))
+    assert not (vocabulary.FLUID | vocabulary.BINARY | set(vocabulary.LACKING)) - listed
+
+
+@needs_shared
+def test_the_reference_inputs_have_no_unknown_key():
+    paths = sorted(SHARED.glob("ludwig/cases/[AB]/*/input*"))
+    assert paths
+    for path in paths:
+        assert not [w for w in configure(path.read_text())[1] if "unknown" in w], path
