@@ -86,6 +86,10 @@ class Context:
 
     def __init__(self, comm: MPI.Intracomm) -> None:
         self.rank, self.size = comm.rank, comm.size
+        Waiter(comm.Iprobe, crowded=False).until(
+            comm.Ibarrier().Test,
+            lambda: f"rank {self.rank} waits for all {self.size} ranks to make their first call",
+        )
         # Split, unlike Dup, leaves the caller's attributes and topology behind.
         self.comm = MPI.Intracomm(comm.Split(0, self.rank))
         self.comm.Set_errhandler(MPI.ERRORS_RETURN)

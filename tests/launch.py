@@ -34,7 +34,10 @@ def environment(extra=None):
         **os.environ,
         **OPEN_MPI,
         "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
-        "PYTHONPATH": str(ROOT / "tests"),
+        "PYTHONPATH": os.pathsep.join(
+            filter(None, [str(ROOT / "tests"), os.environ.get("PYTHONPATH")])
+        ),
+        "PYTHONSAFEPATH": "1",
         "OPENBLAS_NUM_THREADS": "1",
         **(extra or {}),
     }
@@ -88,8 +91,7 @@ def mpirun(ranks, *command, two_hosts=False, **options):
     if not two_hosts:
         return run("mpiexec", "-n", ranks, *command, **options)
     assert ranks % 2 == 0
-    if problem := two_hosts_problem():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(problem)
+    require(not two_hosts_problem(), two_hosts_problem())
     return run(TWO_HOSTS, ranks // 2, *command, **options)
 
 
@@ -98,3 +100,9 @@ def on_ranks(ranks, function, *args, **options):
     path = function.__code__.co_filename
     code = f"import runpy; runpy.run_path({path!r})[{function.__name__!r}](*{args!r})"
     return mpirun(ranks, sys.executable, "-c", code, **options)
+
+
+def require(condition, reason):
+    """Skip a test that this machine cannot run. CI must be able to run them all."""
+    if not condition:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from .._native import lib
 from ..context import HANDLE_LIMIT, Context, handles_in_use, too_many_handles
 from ..errors import Error
 from ..mpi import MPI
@@ -14,6 +15,7 @@ from .shared import Bytes, address_of, private_bytes, round_up
 
 # MPI counts are C ints, so longer transfers go in parts.
 LARGEST_MESSAGE = 1 << 30
+LARGEST_CLAIM = 2 << 30
 ALIGNMENT = 128
 
 
@@ -32,10 +34,10 @@ class RmaWindow:
     def __init__(self, context: Context, nbytes: int, memory: Bytes | None = None) -> None:
         self._context = context
         # MPI's own memory is faster within a node, and needs no help from the target there. But
-        # it lies in /dev/shm, where too large a request ends in SIGBUS.
+        # it lies in /dev/shm, so all of it must be claimed at once, or touching it may be SIGBUS.
         node = context.node
         total = node.allreduce(nbytes)
-        cramped = node.size > 1 and total > capacity.shared_room(node.size)
+        cramped = node.size > 1 and total > min(capacity.shared_room(node.size), LARGEST_CLAIM)
         full, own_memory = context.maximum(
             [handles_in_use() >= HANDLE_LIMIT, cramped or memory is not None], "the RMA window"
         )
@@ -48,6 +50,8 @@ class RmaWindow:
             else:
                 self.win = MPI.Win.Allocate(round_up(nbytes, ALIGNMENT), 1, comm=context.comm)
                 self.memory = np.asarray(self.win.tomemory(), np.uint8)[:nbytes]
+                if node.size > 1:
+                    lib.ph_populate(address_of(self.memory), nbytes)
         except MPI.Exception as error:
             raise Error(f"this MPI cannot make an RMA window here: {error}") from error
         self.address = address_of(self.memory)

@@ -1,0 +1,53 @@
+"""`pgashalo info`, `pgashalo check` and `pgashalo-bench halo`."""
+
+import json
+import sys
+
+import pytest
+from launch import mpirun
+
+
+def test_info():
+    text = mpirun(2, "pgashalo", "info", two_hosts=True).stdout
+    assert "nodes          2" in text and "host-a, host-b: 1 rank" in text
+    assert all(word in text for word in ("MPI", "shared memory", "vector level"))
+
+
+@pytest.mark.parametrize("two_hosts", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_check(two_hosts):
+    lines = mpirun(2, "pgashalo", "check", two_hosts=two_hosts).stdout.splitlines()
+    verdicts = {line.split()[0]: line.split()[1] for line in lines}
+    assert verdicts == {
+        "auto": "ok",
+        "shm": "skipped:" if two_hosts else "ok",
+        "rma": "ok",
+        "p2p": "ok",
+    }
+
+
+@pytest.mark.parametrize(
+    ("module", "arguments", "complaint"),
+    [
+        ("pgashalo", ["check", "--transport", "shm"], "wrong cells"),
+        ("pgashalo_bench", ["halo", "--edges", "4", "--variants", "pgashalo"], "wrong ghost"),
+    ],
+)
+def test_a_broken_exchange_is_caught(module, arguments, complaint):
+    code = (
+        f"import sys, pgashalo, {module}.cli; pgashalo.Halo.exchange = lambda self: None; "
+        f"sys.exit({module}.cli.main({arguments}))"
+    )
+    result = mpirun(2, sys.executable, "-c", code, check=False)
+    assert result.returncode != 0 and complaint in result.stdout + result.stderr
+
+
+def test_halo_benchmark(tmp_path):
+    options = ["--edges", 4, "--components", 2, "--seconds", 0.001, "--json", "--plot", "halo.png"]
+    result = mpirun(2, "pgashalo-bench", "halo", *options, cwd=tmp_path)
+    report = json.loads(result.stdout)
+    assert [(row["split"], row["edge"]) for row in report["rows"]] == [(0, 4), (2, 4)]
+    for row in report["rows"]:
+        assert {"pgashalo", "wrapped", "floor", "persistent-26"} <= row["variants"].keys()
+        assert all(variant["ok"] for variant in row["variants"].values())
+    assert "geometric mean" in result.stderr
+    assert (tmp_path / "halo.png").read_bytes().startswith(b"\x89PNG")
