@@ -4,7 +4,10 @@ MPI ?= mpich
 VENV ?= .venv
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: demo test test-all lint build clean
+C_SOURCES := $(shell find csrc apps pgashalo -name '*.[ch]') csrc/build.py setup.py
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -g1 -O1
+
+.PHONY: demo test test-all sanitize lint build clean
 
 demo: build
 	$(VENV)/bin/mpiexec -n 2 $(VENV)/bin/ludwig-lb examples/shear-layer/input
@@ -15,18 +18,30 @@ test: build
 test-all: build
 	$(VENV)/bin/pytest -m "not huge" $(ARGS)
 
+# The tests marked `kernels`, on a copy of the packages whose C is instrumented.
+sanitize: build
+	PGASHALO_CFLAGS="$(SANITIZERS)" $(VENV)/bin/python setup.py --quiet build \
+		--build-base build/sanitize --build-lib build/sanitize/lib
+	PYTHONPATH=$(abspath build/sanitize/lib) ASAN_OPTIONS=detect_leaks=0 \
+		LD_PRELOAD=$$($(CC) -print-file-name=libasan.so) $(VENV)/bin/pytest -m kernels $(ARGS)
+
 lint: $(VENV)/.installed
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 
-build: $(VENV)/.installed
-	$(VENV)/bin/python setup.py --quiet build_ext --inplace
+build: $(VENV)/.built
+
+$(VENV)/.built: $(C_SOURCES) | $(VENV)/.installed
+	@# A fresh install has just compiled everything.
+	@[ -z "$$(find $(C_SOURCES) -newer $(VENV)/.installed)" ] || \
+		$(VENV)/bin/python setup.py --quiet build_ext --inplace
+	@touch $@
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check --editable ".[$(MPI),test,lint]"
-	touch $@
+	@touch $@
 
 clean:
 	rm -rf .venv* build dist *.egg-info
