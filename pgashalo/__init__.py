@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from .partition import Box, Partition
     from .plan import Plan
     from .segments.capacity import require_memory
+    from .topology import communication_graph, detect_machine
 
 __version__ = "0.1.0"
 
@@ -41,6 +42,8 @@ __all__ = [
     "RankLeft",
     "Timeout",
     "abort_on_exception",
+    "communication_graph",
+    "detect_machine",
     "require_memory",
     "together",
     "world",
@@ -57,6 +60,8 @@ _MODULES = {
     "MeshField": "mesh",
     "Partition": "partition",
     "Plan": "plan",
+    "communication_graph": "topology",
+    "detect_machine": "topology",
     "require_memory": "segments.capacity",
     "together": "context",
     "world": "mpi",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -19,6 +19,9 @@ from .partition import Box, Index, Partition, grid_shape
 from .resource import Resource
 from .segments.shared import allocate_array
 
+if TYPE_CHECKING:
+    from .placement import Machine
+
 Flags = bool | Sequence[bool]
 HaloWidths = int | Sequence[int | Sequence[int]]
 
@@ -26,8 +29,10 @@ HaloWidths = int | Sequence[int | Sequence[int]]
 class Grid(Resource):
     """A global array of cells, divided among the ranks of `comm`. Collective.
 
-    By default each rank gets one block, cut for the least surface. `procs` sets the ranks along
-    each axis, in the order of `MPI_Cart_create`, and `blocks` cuts each rank's part further.
+    By default each rank gets one block, cut for the least surface, and each node a compact brick
+    of them; `machine`, a `placement.Machine` or its spec, also keeps neighbours close in the
+    network. `procs` instead sets the ranks along each axis, in the order of `MPI_Cart_create`.
+    `blocks` cuts each rank's part further.
     `partition` gives any other division. `periodic` is False unless given. A Cartesian `comm`
     supplies its own dimensions and periods as the defaults.
     """
@@ -41,6 +46,7 @@ class Grid(Resource):
         procs: Sequence[int] | None = None,
         blocks: Sequence[int] | None = None,
         partition: Partition | None = None,
+        machine: Machine | str | None = None,
     ) -> None:
         self.comm = communicator(comm)
         context = Context.acquire(self.comm)
@@ -57,6 +63,14 @@ class Grid(Resource):
                 self.partition = self._choose_partition(procs, blocks, partition)
                 facts["periodic"], facts["procs"] = self.periodic, self.procs
                 facts["the partition"] = self.partition
+                ordered = procs is not None or partition is not None
+                facts["the machine"], facts["whether procs is given"] = machine, ordered
+                if ordered and machine is not None:
+                    raise Error("machine cannot reorder ranks that procs or a partition has fixed")
+            if not ordered and (machine is not None or len(context.node_ranks) < context.size):
+                from .topology import arranged  # a job on one node does without it
+
+                self.partition = arranged(context, self.partition, blocks, self.periodic, machine)
         except Error:
             context.release()
             raise

@@ -112,7 +112,7 @@ class Bins:
             self.move(block, min([bin, *roomy], key=lambda to: self.price(block, to, contacts)))
 
     def shed(self, group: Sequence[int], limit: float) -> None:
-        """Bring the bins of a group down to `limit`, by the moves that cost least for their load."""
+        """Bring a group's bins down to `limit`, by the moves that cost least for their load."""
         allowed = set(group)
         for source in reversed(self.by_level(group)):
             while self.level(source) > limit:

@@ -69,7 +69,10 @@ class Allocation:
 
     def ranks(self, nodes: Ints) -> Ints:
         """A rank on each task's node."""
-        return self._rank_in[self._first_slot[nodes] + ranks_within(nodes)]
+        return self._rank_in.take(self._slots_for(nodes))
+
+    def _slots_for(self, nodes: Ints) -> Ints:
+        return np.asarray(self._first_slot[nodes] + ranks_within(nodes))
 
     def hop_bytes(self, graph: Graph, nodes: Ints) -> float:
         """The cost of a mapping."""
@@ -93,7 +96,7 @@ class Allocation:
     def exchange(self, graph: Graph, nodes: Ints, trials: int, hot: float, seed: int) -> Ints:
         """Improve a mapping by exchanges, cooling from a temperature of `hot` hop-bytes to 0."""
         near = self._near()
-        slots = (self._first_slot[nodes] + ranks_within(nodes)).astype(np.int32)
+        slots = self._slots_for(nodes).astype(np.int32)
         arguments = near.shape[1], _int32(near), trials, hot, 0.0, seed
         slots = self._map(lib.exchange_pairs, graph, slots, *arguments)
         return np.searchsorted(self._first_slot, slots, side="right") - 1

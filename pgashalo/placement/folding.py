@@ -26,10 +26,10 @@ Shape = tuple[int, ...]
 
 
 class Digit(NamedTuple):
-    """`count` positions `stride` apart on a machine axis, whose ring has `period` nodes."""
+    """`length` positions `stride` apart on a machine axis, whose ring has `period` nodes."""
 
     stride: int
-    count: int
+    length: int
     period: float
 
 
@@ -52,7 +52,7 @@ def _divisors(n: int) -> list[int]:
 def bricks(
     shape: Sequence[int], periodic: Sequence[bool], bytes: Sequence[float], slots: int, nodes: int
 ) -> list[Shape]:
-    """The bricks of up to `slots` tasks of which `nodes` suffice, least traffic between them first."""
+    """The bricks of up to `slots` tasks of which `nodes` suffice, least traffic first."""
 
     def traffic(brick: Shape) -> float:
         return sum(
@@ -112,9 +112,9 @@ def _loops(counts: Sequence[int]) -> Iterator[Ints]:
 @functools.lru_cache(maxsize=4096)
 def _curve(digits: tuple[Digit, ...], periodic: bool) -> tuple[int, Ints]:
     """The shortest way through some digits: its hops, and its offsets along each digit's axis."""
-    counts, options = [digit.count for digit in digits], []
+    counts, options = [digit.length for digit in digits], []
     for path in [_snake(counts), *(_loops(counts) if periodic else ())]:
-        offsets = path * [digit.stride for digit in digits]
+        offsets: Ints = path * np.array([digit.stride for digit in digits])
         steps = abs(np.diff(offsets, axis=0, append=offsets[:1] if periodic else offsets[-1:]))
         hops = np.minimum(steps, [digit.period for digit in digits] - steps).sum(axis=1)
         options.append((int(hops.sum()), hops.max(), offsets))
@@ -143,7 +143,7 @@ def _fold(
                         digits[i].append((Digit(stride, table[i][j], period), j))
                         stride *= table[i][j]
             layouts.add(
-                tuple(tuple(sorted(d, key=lambda x: (x[0].stride, -x[0].count))) for d in digits)
+                tuple(tuple(sorted(d, key=lambda x: (x[0].stride, -x[0].length))) for d in digits)
             )
         for layout in sorted(layouts):
             cost, curves = 0.0, []

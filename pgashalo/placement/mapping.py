@@ -179,4 +179,6 @@ def _exchanged(
     yield allocation.exchange(graph, nodes, int(trials / 20), 0.0, seed)
     # A small graph can afford more attempts, and some of them hotter.
     for attempt in range(min(max(SMALL // graph.tasks, 1), 12)):
-        yield allocation.exchange(graph, nodes, int(trials), hot * (1 + attempt % 4), seed + attempt)
+        yield allocation.exchange(
+            graph, nodes, int(trials), hot * (1 + attempt % 4), seed + attempt
+        )

@@ -30,7 +30,7 @@ class Stencil:
     def __str__(self) -> str:
         wrapped = [str(axis) for axis, wraps in enumerate(self.periodic) if wraps]
         kind = "periodic" if all(self.periodic) else f"periodic on axes {', '.join(wrapped)}"
-        return f"{'x'.join(map(str, self.shape))} stencil, {kind if wrapped else 'not periodic'}"
+        return f"stencil of {'x'.join(map(str, self.shape))}, {kind if wrapped else 'not periodic'}"
 
 
 def stencil_on(graph: Graph, shape: tuple[int, ...], coords: Ints | None = None) -> Stencil:

@@ -1,0 +1,69 @@
+"""`pgashalo map`."""
+
+import json
+import sys
+
+import numpy as np
+import pytest
+from launch import run
+
+from pgashalo.cli import main
+from pgashalo.placement import Graph, write_graph
+
+
+def test_json_without_mpi():
+    code = (
+        "import sys; sys.modules['mpi4py.MPI'] = None; from pgashalo.cli import main; sys.exit(main())"
+    )
+    words = ["map", "--stencil", "16x8x4", "--machine", "torus:4x16x8", "--json"]
+    result = json.loads(run(sys.executable, "-c", code, *words).stdout)
+    coords, dims = np.reshape(result["placement"], (16, 8, 4, 3)), np.array([4, 16, 8])
+    assert len(np.unique(coords.reshape(-1, 3), axis=0)) == 512
+    for axis in range(3):
+        apart = abs(coords - np.roll(coords, 1, axis))
+        assert (np.minimum(apart, dims - apart).sum(axis=-1) == 1).all()
+    assert result["hop_bytes"] == result["after"]["hop_bytes"] == 6 * 512
+    assert result["before"]["hop_bytes"] > result["hop_bytes"]
+    assert result["modelled"] is True
+
+
+def test_table_rank_file_and_picture(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    write_graph(Graph.stencil((8,), periodic=False, bytes=1000), "chain.mtx")
+    words = "--graph chain.mtx --machine mesh:4 --hosts n[1-4] --nodes n1,n4 --ppn 4 --cyclic"
+    assert main(["map", *words.split(), "--rankfile", "hosts", "--plot", "graph.png"]) == 0
+    table = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
+    assert table[0] == "Tasks: 8, a stencil of 8, not periodic"
+    assert table[4:9] == [
+        "Modelled, in each step launch order mapped",
+        "hop-bytes 42,000 6,000",
+        "hops per byte 3.000 0.429",
+        "bytes leaving nodes 14,000 2,000",
+        "bytes on the busiest link 7,000 1,000",
+    ]
+    hosts = (tmp_path / "hosts").read_text().split()
+    assert hosts in (["n1"] * 4 + ["n4"] * 4, ["n4"] * 4 + ["n1"] * 4)
+    assert (tmp_path / "graph.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("--stencil 4x4 --machine torus:3x3", "2 ranks per node"),
+        ("--stencil 4xa --machine torus:4x4", "--stencil takes whole numbers"),
+        ("--stencil 4x0 --machine torus:4x4", "at least 1"),
+        ("--stencil 9999x9999x9999 --machine torus:4", "more than"),
+        ("--stencil 4x4 --periodic 1,0,1 --machine torus:4x4", "each of the 2 axes"),
+        ("--stencil 4x4 --bytes nan --machine torus:4x4", "finite"),
+        ("--stencil 4 --machine donut:4", "unknown machine"),
+        ("--graph absent.mtx --machine torus:4", "cannot read absent.mtx"),
+        ("--stencil 4 --machine torus:4 --rankfile hosts", "give --hosts"),
+        ("--stencil 4 --machine torus:4 --hosts n[1-4] --rankfile no/folder", "cannot write"),
+    ],
+)
+def test_refusals(words, cause, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["map", *words.split()]) == 1
+    out, err = capsys.readouterr()
+    assert cause in err
+    assert not out
