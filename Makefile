@@ -30,18 +30,18 @@ lint: $(VENV)/.installed
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 
-build: $(VENV)/.built
+# A fresh install compiles everything, so only later changes to the C need a build.
+build: $(VENV)/.installed
+	@$(MAKE) --silent --no-print-directory $(VENV)/.built
 
-$(VENV)/.built: $(C_SOURCES) | $(VENV)/.installed
-	@# A fresh install has just compiled everything.
-	@[ -z "$$(find $(C_SOURCES) -newer $(VENV)/.installed)" ] || \
-		$(VENV)/bin/python setup.py --quiet build_ext --inplace
+$(VENV)/.built: $(C_SOURCES)
+	$(VENV)/bin/python setup.py --quiet build_ext --inplace
 	@touch $@
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check --editable ".[$(MPI),test,lint]"
-	@touch $@
+	@touch $@ $(VENV)/.built
 
 clean:
 	rm -rf .venv* build dist *.egg-info
