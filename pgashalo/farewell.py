@@ -53,11 +53,11 @@ class Farewell:
         """Receive any notes. This also makes MPI progress."""
         while message := self.comm.improbe():
             note = message.recv()
-            with self._lock:
-                self.left = {note.rank: note, **self.left}
+            with self._lock:  # a new dict, since another thread may be reading the old
+                self.left = {**self.left, note.rank: note}
 
     def missing_from_step(self) -> int | None:
-        """A rank that will never finish the collective step under way, if one is known."""
+        """The first rank heard of that will never finish the collective step under way."""
         for note in self.left.values():
             if note.steps <= self.steps:
                 self._sends.append(self.comm.issend(note, self._next))

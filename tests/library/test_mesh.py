@@ -1,8 +1,10 @@
 """Unstructured exchanges against a serial table of all ids."""
 
+import sys
+
 import numpy as np
 import pytest
-from launch import TRANSPORTS, on_ranks
+from launch import ROOT, TRANSPORTS, mpirun, on_ranks
 
 
 def random_meshes(transports):
@@ -72,3 +74,11 @@ def test_meshes(ranks):
 @pytest.mark.slow
 def test_meshes_on_two_hosts():
     on_ranks(4, meshes, ["auto", "rma", "p2p"], two_hosts=True)
+
+
+def test_the_triangle_mesh_example_converges_at_second_order():
+    def error(ranks, refinements):
+        script = ROOT / "examples" / "triangle_mesh.py"
+        return float(mpirun(ranks, sys.executable, script, refinements).stdout.split()[-1])
+
+    assert 3.5 < error(1, 3) / error(3, 4) < 4.5

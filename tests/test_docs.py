@@ -1,0 +1,40 @@
+"""Every Python example in the README and the docs runs, and every link leads somewhere."""
+
+import re
+import sys
+
+import pytest
+from launch import ROOT, mpirun
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+RUNNER = """
+import sys
+for path in sys.argv[1:]:
+    with open(path, encoding="utf-8") as file:
+        exec(compile(file.read(), path, "exec"), {"__name__": "__main__"})
+"""
+
+
+def examples(page):
+    return re.findall(r"(?ms)^```python\n(.*?)^```$", page.read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
+def test_examples_run_on_two_ranks(page, tmp_path):
+    scripts = [tmp_path / f"example_{k + 1}.py" for k in range(len(examples(page)))]
+    for script, code in zip(scripts, examples(page), strict=True):
+        script.write_text(code, encoding="utf-8")
+    runner = RUNNER.replace("sys.argv[1:]", repr([str(script) for script in scripts]))
+    assert mpirun(2, sys.executable, "-c", runner, cwd=tmp_path).returncode == 0
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
