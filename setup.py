@@ -7,6 +7,7 @@ setup(
         "csrc/build.py:pgashalo",
         "csrc/build.py:placement",
         "csrc/build.py:ludwig_lb",
+        "csrc/build.py:colloids",
         "csrc/build.py:lulesh",
     ]
 )

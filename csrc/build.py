@@ -45,5 +45,11 @@ def ludwig_lb() -> FFI:
     return extension("ludwig_lb._native", "apps/ludwig_lb/csrc", flags)
 
 
+def colloids() -> FFI:
+    # All copies of a particle must round alike, whichever processors they are on.
+    flags = ["-ffp-contract=off", "-Wno-psabi"]
+    return extension("ludwig_lb.colloids._native", "apps/ludwig_lb/colloids/csrc", flags)
+
+
 def placement() -> FFI:
     return extension("pgashalo.placement._native", "pgashalo/placement/csrc")

@@ -5,6 +5,18 @@ Importing the package does not start MPI; the first use of `Simulation` does.
 
 from typing import TYPE_CHECKING, Any
 
+from .colloids.config import (
+    Bonds,
+    Colloids,
+    LennardJones,
+    Lubrication,
+    RandomSpheres,
+    Repulsion,
+    SoftSphere,
+    Sphere,
+    Yukawa,
+)
+from .colloids.state import ColloidError
 from .config import (
     Arrhenius,
     Binary,
@@ -29,6 +41,9 @@ if TYPE_CHECKING:
 __all__ = [
     "Arrhenius",
     "Binary",
+    "Bonds",
+    "ColloidError",
+    "Colloids",
     "Config",
     "FileError",
     "FileOptions",
@@ -36,12 +51,19 @@ __all__ = [
     "InitialPhi",
     "InputError",
     "InputWarning",
+    "LennardJones",
+    "Lubrication",
     "OpenEnds",
     "Output",
     "Performance",
     "Porous",
+    "RandomSpheres",
+    "Repulsion",
     "Simulation",
+    "SoftSphere",
+    "Sphere",
     "Walls",
+    "Yukawa",
     "prepare",
     "read_input",
     "run",

@@ -9,9 +9,10 @@ import math
 from dataclasses import dataclass, field
 from typing import Literal
 
-Vector = tuple[float, float, float]
-Triple = tuple[int, int, int]  # also three switches, one for each axis
-ZERO: Vector = (0.0, 0.0, 0.0)
+from .colloids.config import Colloids
+from .vectors import ZERO as ZERO
+from .vectors import Triple as Triple
+from .vectors import Vector as Vector
 
 Relaxation = Literal["m10", "bgk", "trt"]
 Flow = Literal["rest", "3d_uniform_u", "1d_poiseuille", "2d_shear_wave", "2d_kelvin_helmholtz"]
@@ -181,6 +182,7 @@ class Config:
     porous: Porous | None = None
     open_ends: OpenEnds | None = None
     binary: Binary | None = None
+    colloids: Colloids | None = None
     output: Output = field(default_factory=Output)
 
     @property

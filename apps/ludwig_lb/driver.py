@@ -16,8 +16,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+import pgashalo as ph
+
 from .config import Config
 from .files import lattice
+from .files.colloids import read_colloids
 from .files.paraview import write_paraview
 from .inputs import read_input
 from .progress import Progress
@@ -86,12 +89,14 @@ def prepare(
         config = read_input(config)
     source = Path(folder)
     mapped = config.porous and config.porous.structure == "file"
+    filed = config.colloids and config.colloids.spheres is None
     simulation = Simulation(
         config,
         comm=comm,
         transport=transport,
         match_ludwig=match_ludwig,
         porous=partial(lattice.read_map, config=config, folder=source) if mapped else None,
+        colloids=read_colloids(comm or ph.world(), config, source) if filed else None,
     )
     if config.start:
         lattice.read_quantities(simulation, source, lattice.restart_quantities(config))
@@ -103,6 +108,7 @@ def prepare(
 def write_restart(simulation: Simulation, folder: str | PathLike[str] = ".") -> None:
     """Collective: write the files from which we, or Ludwig, can continue with `N_start`."""
     quantities = lattice.restart_quantities(simulation.config)
+    quantities += ["colloids"] * bool(simulation.config.colloids)
     lattice.write_quantities(simulation, Path(folder), quantities)
 
 
@@ -129,9 +135,11 @@ class _Loop:
         self.seconds = 0.0
         self.halo_seconds = 0.0
         output = config.output
-        self.intervals = {"rho": output.rho.every, "vel": output.vel.every}
+        self.intervals = [("rho", output.rho.every), ("vel", output.vel.every)]
         if config.binary:
-            self.intervals["phi"] = output.phi.every
+            self.intervals.append(("phi", output.phi.every))
+        if config.colloids:
+            self.intervals += [("colloids", every) for every in config.colloids.write_every]
 
     def say(self, text: str) -> None:
         if self.simulation.grid.comm.rank == 0:
@@ -150,6 +158,8 @@ class _Loop:
             if simulation.grid.comm.rank == 0:
                 self.progress.update(simulation.time)
         self.progress.clear()
+        if calibration := simulation.calibration():
+            self.say(f"\n{calibration}")
         steps = simulation.time - self.first
         if not steps:
             return Performance(0, 0.0, 0.0, 0.0)
@@ -160,7 +170,8 @@ class _Loop:
         """The next step at which something is due, or the batch ends."""
         output, now = self.config.output, self.simulation.time
         intervals = [output.statistics_every, output.restart_every, output.paraview_every]
-        due = [now + n - now % n for n in (*intervals, *self.intervals.values()) if n > 0]
+        intervals += [interval for _, interval in self.intervals]
+        due = [now + n - now % n for n in intervals if n > 0]
         return min(self.last, now + self.batch, *due)
 
     def advance(self, steps: int) -> bool:
@@ -189,7 +200,7 @@ class _Loop:
 
         ending = step == self.last
         restart = requested or due(output.restart_every) or (ending and output.restart_at_end)
-        quantities = [name for name, interval in self.intervals.items() if due(interval)]
+        quantities = list({name: None for name, interval in self.intervals if due(interval)})
         # These raise on a NaN, even one that the last step has only just made.
         statistics = simulation.statistics() if restart or due(output.statistics_every) else ""
         if restart:

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 import pgashalo as ph
+from ludwig_lb.colloids.state import PARTICLE, Particles, share_of_start
+from ludwig_lb.colloids.suspension import Suspension
 from ludwig_lb.config import Config
 from ludwig_lb.inputs import InputError, check
 from ludwig_lb.solver import statistics
@@ -27,7 +29,8 @@ class Simulation:
     `transport` is pgashalo's. `match_ludwig` repeats the wrong matrix entry of Ludwig's `bgk` and
     `trt`. With `Porous(structure="file")`, `porous(grid)` returns this rank's part of the map as
     `(status, C or None, H or None)`. `grid` replaces `comm`: any partition with at most one block
-    a rank, periodic as `Simulation.periodicity(config)` says.
+    a rank, periodic as `Simulation.periodicity(config)` says. `colloids` replaces the
+    spheres of the config: records as from `local("colloids")`, each given on any one rank.
 
     Building, `step`, `statistics`, `gather` and `close` are collective.
     """
@@ -43,6 +46,7 @@ class Simulation:
         porous: PorousMap | None = None,
         *,
         grid: ph.Grid | None = None,
+        colloids: Particles | None = None,
     ) -> None:
         check(config)
         self.config = config
@@ -61,12 +65,25 @@ class Simulation:
             if self.grid.comm.allreduce(solid) == math.prod(config.size):
                 key = "file" if config.porous and config.porous.structure == "file" else "init"
                 raise InputError.of(f"porous_media_{key}", "every site of the lattice is solid")
+            self._suspension = self._place(colloids)
         except ph.Error:
             if self._own_grid:
                 self.grid.close()
             raise
         self._fluid.initialise()
         self._closed = False
+
+    def _place(self, particles: Particles | None) -> Suspension | None:
+        config, comm = self.config, self.grid.comm
+        if not config.colloids:
+            return None
+        if particles is None:
+            if config.colloids.spheres is None:
+                raise InputError.of("colloid_init", "from_file needs ludwig_lb.prepare to read it")
+            particles = share_of_start(config, comm.rank, comm.size)
+        if not comm.allreduce(len(particles)):
+            return None
+        return Suspension(self._fluid, particles, self.time)
 
     def step(self, n: int = 1) -> None:
         """Take `n` steps. Raises `pgashalo.Error`, naming the step, if the state turns to NaN."""
@@ -76,8 +93,11 @@ class Simulation:
         last, failed = self.time + n, math.inf
         while self.time < last:
             self.time += 1
-            if not self._fluid.step(self.time, observed=self.time == last):
+            sampled = bool(self._suspension and self._suspension.begin_step(self.time))
+            if not self._fluid.step(self.time, observed=sampled or self.time == last):
                 failed = min(failed, self.time)
+            if self._suspension:
+                self._suspension.end_step(self.time)
             if self.time == last or self.time % CHECK_EVERY == 0:
                 self._raise_if(failed)
 
@@ -88,15 +108,27 @@ class Simulation:
         measured = statistics.measure(self._fluid, velocity=stepped)
         if not measured.finite:
             raise _unstable(self.time)
-        return statistics.report(measured, self.config, self.time, velocity=stepped)
+        particles = ""
+        if self._suspension:
+            self._suspension.add_to(measured, stepped)
+            particles = self._suspension.report() if stepped else ""
+        return particles + statistics.report(measured, self.config, self.time, velocity=stepped)
+
+    def calibration(self) -> str:
+        """The result so far of `Colloids(calibration=True)`, as Ludwig prints it; else ""."""
+        calibration = self._suspension and self._suspension.calibration
+        return calibration.report() if calibration else ""
 
     def local(self, name: str, x: slice = slice(None)) -> NDArray[Any]:
         """A copy of a field on this rank's sites (`grid.slices`), or on their planes `x`.
 
         The shape is (nx, ny, nz) for "rho", "phi" and "solid", with a last axis of 3 for "vel" and
         of 19 for "dist" (38 with `symmetric_lb`). As in Ludwig's files, "dist" is the state after
-        streaming, and "rho" and "vel" are those of the collision before it.
+        streaming, and "rho" and "vel" are those of the collision before it. "colloids" gives a
+        record for each particle whose centre is here, with fields such as "index", "r" and "v".
         """
+        if name == "colloids":
+            return self._suspension.particles() if self._suspension else np.empty(0, PARTICLE)
         fluid, (x, shape) = self._fluid, self._planes(name, x)
         if name == "solid":
             return fluid.solids.solid(x)
@@ -146,6 +178,9 @@ class Simulation:
     def gather(self, name: str) -> NDArray[Any] | None:
         """A whole field on rank 0, shaped as by `local`; None on the other ranks."""
         mine = self.local(name)
+        if name == "colloids":
+            parts = self.grid.comm.gather(mine)
+            return np.sort(np.concatenate(parts), order="index") if parts else None
         components = mine.shape[3] if mine.ndim == 4 else None
         dtype = np.uint8 if name == "solid" else np.float64
         options = {"components": components, "component_axis": 3} if components else {}
@@ -159,12 +194,15 @@ class Simulation:
     def halo_seconds(self) -> float:
         """The time that this rank has spent in exchanges, copying and waiting."""
         timings = [halo.timings for halo in self._fluid.block.halos]
-        return float(sum(timing.copying + timing.waiting for timing in timings))
+        particles = self._suspension.exchange_seconds if self._suspension else 0.0
+        return float(sum(timing.copying + timing.waiting for timing in timings)) + particles
 
     def close(self) -> None:
         """Release the lattice. Closing again does nothing."""
         if not self._closed:
             self._closed = True
+            if self._suspension:
+                self._suspension.close()
             self._fluid.block.close()
             if self._own_grid:
                 self.grid.close()
@@ -206,6 +244,8 @@ class Simulation:
 
         first = np.array([failed], np.float64)
         self.grid.comm.Allreduce(MPI.IN_PLACE, first, MPI.MIN)
+        if self._suspension:
+            self._suspension.raise_trouble(before=first[0])
         if first[0] < math.inf:
             raise _unstable(int(first[0]))
 

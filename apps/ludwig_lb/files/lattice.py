@@ -12,6 +12,7 @@ import numpy as np
 import pgashalo as ph
 
 from ..config import Config, FileOptions, Format, Triple
+from .colloids import write_colloids
 from .layout import (
     Box,
     Bytes,
@@ -54,7 +55,10 @@ def write_quantities(simulation: Simulation, folder: Path, quantities: Sequence[
     """Collective: write some quantities at the current step, with their metadata."""
     with staged(simulation.grid.comm, folder, durable="dist" in quantities) as staging:
         for quantity in quantities:
-            _write(simulation, staging, quantity)
+            if quantity == "colloids":
+                write_colloids(simulation, staging)
+            else:
+                _write(simulation, staging, quantity)
 
 
 def _write(simulation: Simulation, staging: Staging, quantity: str) -> None:

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ..colloids.state import in_order
+from .colloids import my_rows
 from .layout import Bytes
 from .parallel import SLAB_BYTES, SharedFile, reporting
 from .staging import Staging, staged
@@ -71,11 +73,18 @@ class Appended:
 
 
 def write_paraview(simulation: Simulation, folder: str | Path = ".") -> None:
-    """Collective: add the current step to the time series `paraview/fluid.pvd` in `folder`."""
+    """Collective: add the current step to the time series `paraview/fluid.pvd` in `folder`.
+
+    Particles go to `paraview/colloids.pvd`.
+    """
     with staged(simulation.grid.comm, Path(folder) / FOLDER) as staging:
         _write_image(simulation, staging)
+        if simulation.config.colloids:
+            _write_points(simulation, staging)
     with staged(simulation.grid.comm, Path(folder) / FOLDER) as staging:
         _list(staging, "fluid", "vti", simulation.time)
+        if simulation.config.colloids:
+            _list(staging, "colloids", "vtp", simulation.time)
 
 
 def _write_image(simulation: Simulation, staging: Staging) -> None:
@@ -114,6 +123,29 @@ def _transposed(simulation: Simulation, column: Column, z: slice) -> Bytes:
         values = simulation.local(column.name, x).reshape(-1, ny, nz, column.components)
         slab[:, :, x] = values[:, :, z].transpose(2, 1, 0, 3)
     return np.asarray(slab.reshape(-1).view(np.uint8))
+
+
+def _write_points(simulation: Simulation, staging: Staging) -> None:
+    """The particles, as one vertex each."""
+    particles = in_order(staging.comm, simulation.local("colloids"))
+    mine, total = my_rows(staging.comm, len(particles))
+    arrays = {name: particles[name] for name in ("r", "index", "a0", "ah", "v", "w", "m")}
+    vertices = np.arange(mine.start, mine.stop, dtype=np.int64)
+    arrays |= {"connectivity": vertices, "offsets": vertices + 1}
+    columns = [Column(name, a.dtype.name, math.prod(a.shape[1:])) for name, a in arrays.items()]
+    layout = Appended("PolyData", columns, total)
+    points, *data, connectivity, offsets = layout.tags
+    size = layout.describe(
+        f'<PolyData>\n<Piece NumberOfPoints="{total}" NumberOfVerts="{total}">\n'
+        f'<PointData Scalars="a0" Vectors="v">\n{"".join(data)}</PointData>\n'
+        f"<Points>\n{points}</Points>\n<Verts>\n{connectivity}{offsets}</Verts>\n"
+        "</Piece>\n</PolyData>\n"
+    )
+    with staging.shared(f"colloids-{simulation.time:09d}.vtp", size) as file:
+        for column, start in zip(columns, layout.write_frame(file), strict=True):
+            table = np.ascontiguousarray(arrays[column.name]).view(np.uint8)
+            rows = table.reshape(len(particles), column.record)
+            file.write(start, (total,), column.record, (mine,), rows.__getitem__)
 
 
 def _list(staging: Staging, series: str, extension: str, step: int) -> None:

@@ -8,6 +8,7 @@ from typing import get_args
 from ..config import Config, Relaxation
 from .binary import read_binary, read_method
 from .checks import check
+from .colloids import read_colloids
 from .errors import InputError, InputWarning
 from .fluid import read_initial_flow, read_open_ends, read_output, read_porous, read_walls
 from .syntax import Input, decode, parse_real
@@ -73,7 +74,7 @@ def _read(text: Input) -> Config:
     # Only the populations that cross a face are ever sent, which gives every scheme's result.
     text.choice("lb_halo_scheme", HALO_SCHEMES, None)
     text.whole("random_seed")
-    text.choice("colloid_init", ("none", "no_colloids"), None, OTHER_COLLOIDS)
+    walls = read_walls(text)
     porous = read_porous(text)
     binary = read_binary(text, porous)
     return Config(
@@ -90,17 +91,13 @@ def _read(text: Input) -> Config:
         pulse_amplitude=text.vector("fpulse_amplitude"),
         pulse_frequency=text.real("fpulse_frequency"),
         initial=read_initial_flow(text),
-        walls=read_walls(text),
+        walls=walls,
         porous=porous,
         open_ends=read_open_ends(text),
         binary=binary,
+        colloids=read_colloids(text, any(walls.axes)),
         output=read_output(text, bool(binary), bool(porous and porous.structure == "file")),
     )
-
-
-OTHER_COLLOIDS = dict.fromkeys(
-    ["input_one", "input_two", "input_three", "input_random", "from_file"], "colloids"
-)
 
 
 def _warn_of_surprises(text: Input, config: Config) -> None:

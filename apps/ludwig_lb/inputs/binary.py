@@ -128,6 +128,9 @@ def read_wetting(text: Input, binary: Binary, porous: Porous | None) -> Binary:
 def read_initial_phi(text: Input) -> InitialPhi:
     kind = text.choice("phi_initialisation", PATTERNS, PATTERNS[0], OTHER_PATTERNS)
     start = InitialPhi(phi0=text.real("phi0"), seed=text.whole("random_seed", InitialPhi.seed))
+    if start.seed < 2 and kind in ("spinodal", "patches"):
+        text.warn("random_seed", f"is below 2, so φ is seeded with {InitialPhi.seed}, as in Ludwig")
+        start = replace(start, seed=InitialPhi.seed)
     if kind == "spinodal":
         return replace(start, noise=text.real("noise", start.noise))
     if kind == "uniform":

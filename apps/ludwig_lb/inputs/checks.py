@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Literal, get_args, get_origin
 
 from ..config import Binary, Config, Triple, Vector
+from .colloids import check_colloids
 from .errors import require
 
 
@@ -24,6 +25,8 @@ def check(config: Config) -> None:
     _check_boundaries(config)
     if config.binary:
         _check_binary(config.binary)
+    if config.colloids:
+        check_colloids(config.colloids)
 
 
 def _check_types(value: object, name: str, kind: object = None) -> None:

@@ -1,6 +1,7 @@
 """The state of one rank's block, and the phases of a time step."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -32,13 +33,14 @@ def is_flat(config: Config) -> bool:
 
 def keeps_moments(config: Config) -> bool:
     """Whether ρ and u are stored. Else they follow from the populations, at no cost in memory."""
-    return config.binary is not None or adjusts_links(config)
+    return bool(config.binary or config.colloids) or adjusts_links(config)
 
 
 def bytes_needed(config: Config, shape: tuple[int, ...]) -> int:
     """About how much memory a block of this shape takes."""
     doubles = Q + 4.0 * keeps_moments(config)
-    if config.porous or any(periodic == 0 for periodic in periodicity(config)):
+    doubles += 0.5 * bool(config.colloids)
+    if config.porous or config.colloids or any(periodic == 0 for periodic in periodicity(config)):
         doubles += 3.0 if config.binary else 0.75
     if config.binary:
         doubles += POTENTIALS + (1 + Q if config.binary.method == "symmetric_lb" else 5)
@@ -64,6 +66,7 @@ class Fluid:
         self.f = Populations(block, self.solids, "f")
         self.sets = [self.f]
         self.c = _collision(config, match_ludwig)
+        self._steady_force: Sequence[float] = config.force
         self.tally = ffi.new("lb_tally *")
         self.wall_momentum = np.zeros(3)  # this rank's share, since the run began
         self.collided = False  # whether ρ and u of a collision are at hand
@@ -133,11 +136,15 @@ class Fluid:
         self.collided = True
         return math.isfinite(self.tally.probe)
 
+    def push(self, force: Sequence[float]) -> None:
+        """Replace the steady part of the uniform force."""
+        self.c.force = self._steady_force = force
+
     def _set_force(self, time: int) -> None:
         config = self.config
         if config.pulse_frequency:
             phase = math.sin(2.0 * math.pi * config.pulse_frequency * time)
-            pairs = zip(config.force, config.pulse_amplitude, strict=True)
+            pairs = zip(self._steady_force, config.pulse_amplitude, strict=True)
             self.c.force = [steady + amplitude * phase for steady, amplitude in pairs]
 
     def _store_moments(self, both: bool) -> None:
@@ -161,7 +168,7 @@ class Fluid:
                 momentum -= 0.5 * np.reshape(tuple(self.c.force), (3, 1, 1, 1))
             with np.errstate(all="ignore"):
                 u = momentum / rho
-        if self.config.porous:
+        if self.config.porous or self.config.colloids:
             solid = self.solids.solid(x)
             return np.where(solid, self.config.rho0, rho), np.where(solid, 0.0, u)
         return rho, u

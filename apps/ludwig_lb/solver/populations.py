@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ludwig_lb._native import ffi, lib
 from ludwig_lb.solver.block import Block, Sites, addresses, layer
@@ -63,6 +64,13 @@ class Populations:
         span = 1 + sum((n - 1) * s for n, s in zip(data.shape, data.strides, strict=True)) // 8
         self._memory = np.lib.stride_tricks.as_strided(data, (max(span, 0),), (8,))
         self._exposed = (np.sort(np.concatenate(found)) - data.ctypes.data) // 8
+        self._static = self._exposed
+        self._first = (int(ffi.cast("intptr_t", self.c.f.at)) - data.ctypes.data) // 8
+
+    def expose(self, slots: NDArray[np.int64]) -> None:
+        """Add the like links of moving solids, as offsets from the first site, for one step."""
+        if self.c.odd:
+            self._exposed = np.concatenate([self._static, slots + self._first])
 
     def bounced(self, p: int) -> Array:
         """For sites whose link `p` is blocked: what they sent along it, and will get back."""

@@ -63,6 +63,7 @@ class Statistics:
     momentum: Array = field(default_factory=lambda: np.zeros(3))
     walls: Array = field(default_factory=lambda: np.zeros(3))
     energy: Array = field(default_factory=lambda: np.zeros(2))  # of all sites, and of the fluid
+    colloids: Array | None = None  # their momentum, set on the whole
 
     def __add__(self, other: "Statistics") -> "Statistics":
         return Statistics(
@@ -120,23 +121,26 @@ def report(statistics: Statistics, config: Config, time: int, *, velocity: bool)
         lines += _composition(statistics, config, time)
     solids = any(config.walls.axes) or config.porous
     walls = statistics.walls if solids else np.zeros(3)
+    colloids = statistics.colloids
     lines += [
         "",
         "Momentum - x y z",
-        _vector("total", statistics.momentum + walls),
-        _vector("fluid", statistics.momentum),
+        vector_line("total", statistics.momentum + walls + (0 if colloids is None else colloids)),
+        vector_line("fluid", statistics.momentum),
     ]
+    if colloids is not None:
+        lines.append(vector_line("colloids", colloids))
     if solids:
-        lines.append(_vector("walls", walls))
+        lines.append(vector_line("walls", walls))
     if velocity:
         lines += [
             "",
             "Velocity - x y z",
-            _vector("minimum", (u.least for u in statistics.u)),
-            _vector("maximum", (max(u.most, LEAST_MAXIMUM) for u in statistics.u)),
+            vector_line("minimum", (u.least for u in statistics.u)),
+            vector_line("maximum", (max(u.most, LEAST_MAXIMUM) for u in statistics.u)),
         ]
         if config.output.volume_flux:
-            lines.append(_vector("vol flux", (u.total for u in statistics.u)))
+            lines.append(vector_line("vol flux", (u.total for u in statistics.u)))
     return "\n".join(lines)
 
 
@@ -145,6 +149,9 @@ def _composition(statistics: Statistics, config: Config, time: int) -> list[str]
     if any(config.walls.axes):
         title, label = "Free energies - timestep f v f/v f_s1 fs_s2 ", "fe"
         energies = [in_fluid, phi.count, in_fluid / phi.count, 0.0, 0.0]
+    elif statistics.colloids is not None:
+        title, label = "Free energies - timestep f v f/v f_s a f_s/a", "fe"
+        energies = [in_fluid, phi.count, in_fluid / phi.count, 0.0]
     else:
         title, label = "Free energy density - timestep total fluid", "fed"
         energies = [everywhere / math.prod(config.size), in_fluid / phi.count]
@@ -157,5 +164,5 @@ def _composition(statistics: Statistics, config: Config, time: int) -> list[str]
     ]
 
 
-def _vector(label: str, values: Iterable[float]) -> str:
+def vector_line(label: str, values: Iterable[float]) -> str:
     return f"[{label:8}]" + "".join(f" {value:14.7e}" for value in values)

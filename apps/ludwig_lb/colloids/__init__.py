@@ -1,0 +1,1 @@
+"""Resolved spheres in the fluid, by bounce-back on links: see docs/ludwig-colloids.md."""

@@ -1,0 +1,104 @@
+"""The solver's arrays and constants, in the form that the colloids' kernels take."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _native as solver
+from ..config import Config
+from ..solver.block import Sites
+from ..solver.fluid import Fluid
+from ..solver.mixture import FiniteDifferences
+from ._native import ffi, lib
+from .refusals import periodic_axes
+
+LONGEST_DRIFT = 4.0  # sites between two rebuilds; copies reach this much further
+
+
+def world_of(config: Config) -> Any:
+    """The `colloid_world` of a simulation."""
+    colloids, walls = config.colloids, config.walls
+    assert colloids
+    periodic = periodic_axes(config)
+    driven = any(colloids.gravity) or any(colloids.buoyancy) or colloids.calibration
+    keep_clear = [
+        [
+            bool(slip[a]) if walls.axes[a] else not periodic[a]
+            for slip in (walls.slip_bottom, walls.slip_top)
+        ]
+        for a in range(3)
+    ]
+    values = {
+        "size": [int(n) for n in config.size],
+        "periodic": periodic,
+        "walls": [bool(wall) for wall in walls.axes],
+        "keep_clear": keep_clear,
+        "wall_speed": walls.speeds,
+        "rho0": config.rho0,
+        "viscosity": config.viscosity,
+        "phi0": config.binary.initial.phi0 if config.binary else 0.0,
+        "density": colloids.density,
+        "gravity": tuple(colloids.gravity),
+        "buoyancy": tuple(colloids.buoyancy),
+        "magnetic_field": tuple(colloids.magnetic_field),
+        "site_force": (0.0, 0.0, 0.0) if driven else tuple(config.force),
+        "wall_cutoff": colloids.wall_lubrication_cutoff,
+        "wall_offset": colloids.wall_lubrication_offset,
+        "drift": min(float(colloids.rebuild_every), LONGEST_DRIFT),
+    }
+    return ffi.new("colloid_world *", values)
+
+
+class Coupling:
+    """A `colloid_block` on a Fluid. `wetting` says whether any particle has a C or an H."""
+
+    def __init__(self, fluid: Fluid, wetting: bool) -> None:
+        block, solids, mixture = fluid.block, fluid.solids, fluid.mixture
+        assert solids.status is not None
+        self._fluid = fluid
+        self.depth = max(solids.status.depth)
+        self._owner = block.private(1, self.depth, np.int32)
+        binary = fluid.config.binary
+        if wetting and mixture and binary and binary.gradient == "3d_27pt_solid":
+            solids.wetting = solids.wetting or block.private(2, self.depth)
+            mixture.c.wetting = solids.wetting.c
+        arrays: dict[str, Sites | None] = {
+            "status": solids.status,
+            "links": solids.links,
+            "neighbours": solids.neighbours,
+            "wetting": solids.wetting,
+            "u": fluid.u,
+            "owner": self._owner,
+        }
+        if isinstance(mixture, FiniteDifferences) and mixture.c.stress_force:
+            arrays["potentials"] = mixture.potentials
+        self._pointers = {name: sites.pointer for name, sites in arrays.items() if sites}
+        values = {
+            "origin": block.origin,
+            "shape": block.shape,
+            "depth": self.depth,
+            "sets": [populations.c for populations in fluid.sets],
+            "population": ffi.cast("void *", solver.ffi.addressof(solver.lib, "lb_population")),
+        }
+        self.c = ffi.gc(ffi.new("colloid_block *", values | self._pointers), lib.colloid_release)
+        self.owes_phi = isinstance(mixture, FiniteDifferences)
+
+    def before_remap(self) -> None:
+        self._owner.data[...] = 0
+        if mixture := self._fluid.mixture:  # its two buffers change places in every step
+            self.c.phi = mixture.phi.pointer
+            if self.owes_phi:
+                self.c.spare_phi = mixture.differentiated.pointer
+
+    def protect_exposed_links(self) -> None:
+        slots = items(self.c.exposed, np.dtype(np.int64))
+        for populations in self._fluid.sets:
+            populations.expose(slots)
+
+
+def items(growing: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """A view of a `colloid_list`, until the kernels next change it."""
+    if not growing.count:
+        return np.empty(0, dtype)
+    return np.frombuffer(ffi.buffer(growing.items, growing.count * dtype.itemsize), dtype)

@@ -1,0 +1,46 @@
+/* Small things that all the colloids' kernels use. */
+#ifndef LUDWIG_LB_COLLOID_H
+#define LUDWIG_LB_COLLOID_H
+#include <math.h>
+#include <stdbool.h>
+
+#include "api.h"
+
+#define EACH_AXIS(a) for (int a = 0; a < 3; a++)
+enum { MOTIONS = 6 }; /* three of translation, then three of rotation */
+static const double PI = 3.14159265358979323846;
+static const double EDGE = 0.5; /* where the box begins; its first site is at 1 */
+
+static inline double dot(const double a[3], const double b[3])
+{
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
+}
+
+static inline void cross(const double a[3], const double b[3], double out[3])
+{
+    out[0] = a[1] * b[2] - a[2] * b[1];
+    out[1] = a[2] * b[0] - a[0] * b[2];
+    out[2] = a[0] * b[1] - a[1] * b[0];
+}
+
+static inline double mass_of(const colloid_world *world, const colloid *p)
+{
+    return 4.0 / 3.0 * PI * world->density * p->a0 * p->a0 * p->a0;
+}
+
+/* The gap between a sphere and the lower (side 0) or upper wall of an axis. */
+static inline double wall_gap(const colloid_world *world, const colloid *p, int axis, int side)
+{
+    return (side ? EDGE + world->size[axis] - p->r[axis] : p->r[axis] - EDGE) - p->ah;
+}
+
+/* The run goes on, safely, until the ranks next compare notes. */
+static inline void report(colloid_world *world, enum colloid_trouble trouble, int one, int other)
+{
+    if (world->trouble) return;
+    world->trouble = trouble;
+    world->culprits[0] = one;
+    world->culprits[1] = other;
+}
+
+#endif

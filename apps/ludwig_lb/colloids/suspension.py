@@ -1,0 +1,224 @@
+"""The particles of a running simulation: their part of each step, and of the statistics."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..inputs import InputError
+from ..solver.fluid import Fluid
+from ..solver.statistics import Statistics, vector_line
+from ._native import ffi, lib
+from .calibration import Calibration
+from .config import RandomSpheres
+from .coupling import Coupling, items, world_of
+from .forces import Forces, numbers_of
+from .network import RAW_PARTICLE, RAW_REFILL, RAW_SUMS, Network, deliver, pointer
+from .refusals import AT_START, IN_THE_RUN, check_records, periodic_axes
+from .state import PARTICLE, ColloidError, Particles, masses
+
+TOUCHING = 1e-12  # spheres that overlap by less than this only touch
+
+
+class Suspension:
+    """Some particles, given to any ranks, placed in a Fluid that holds nothing yet.
+
+    Building it and all methods but `particles` are collective.
+    """
+
+    def __init__(self, fluid: Fluid, particles: Particles, time: int) -> None:
+        config, grid = fluid.config, fluid.block.grid
+        assert config.colloids
+        self._fluid, self._colloids, self._comm = fluid, config.colloids, grid.comm
+        self._world = world_of(config)
+        self._trouble: tuple[float, str] = (math.inf, "")
+        self._networks: list[Network] = []
+        check_records(grid.comm, config, particles)
+        mine = deliver(grid.comm, grid.partition, particles)
+        self._owned: NDArray[Any] = mine.view(RAW_PARTICLE)
+
+        largest = [mine[name].max(initial=0.0) for name in ("a0", "ah")]
+        wet = mine["c"].any() or mine["h"].any()
+        solid = np.count_nonzero(fluid.solids.solid())
+        mass = masses(mine, config.colloids.density).sum()
+        facts = np.array(grid.comm.allgather([*largest, wet, len(mine), solid, mass]), float)
+        (a0, ah, wet), (count, solid, mass) = facts[:, :3].max(axis=0), facts[:, 3:].sum(axis=0)
+        self._open_sites = math.prod(config.size) - int(solid)
+
+        self.calibration = None
+        if config.colloids.calibration:
+            if count != 1 or not ah:
+                raise InputError.of("calibration", "needs exactly one colloid, with its ah")
+            self.calibration = Calibration(config, ah)
+            self._world.gravity = self.calibration.force.tolist()
+        self._weight = count * np.array(tuple(self._world.gravity))
+        self._weight += mass * np.array(config.colloids.buoyancy)
+
+        self._forces = Forces(config, int(count), a0, ah)
+        self._scratch = ffi.new("colloid_survey *")
+        self._coupling = Coupling(fluid, bool(wet))
+        self._surveyor: Network | None = None
+        reach = max(a0 + self._coupling.depth + self._world.drift, self._forces.range)
+        self._network = self._connect(reach)
+        self._copies = self._network.share(self._owned)
+        self._sums = np.zeros(len(self._copies), RAW_SUMS)
+        self._remap(ffi.NULL)
+        if time:  # in a run without repulsion, spheres may have come to overlap
+            self._world.trouble = lib.COLLOID_FINE
+        else:
+            self._refuse_overlaps(2.0 * max(a0, ah) if count > 1 else 0.0)
+
+    def _connect(self, reach: float) -> Network:
+        block, periodic = self._fluid.block, periodic_axes(self._fluid.config)
+        self._networks.append(Network(block.grid, periodic, reach, block.transport))
+        return self._networks[-1]
+
+    def _refuse_overlaps(self, diameter: float) -> None:
+        spheres = self._colloids.spheres
+        clearance = max(0.0, spheres.clearance) if isinstance(spheres, RandomSpheres) else 0.0
+        forces = self._forces.widened(diameter + clearance, clearance)
+        copies = self._connect(forces.range).share(self._owned).view(PARTICLE)
+        copies["ah"] = np.where(copies["ah"] > 0, copies["ah"], copies["a0"]) - TOUCHING
+        probe = self._probe(forces, copies, self._scratch)
+        self._networks.pop().close()
+        also = f", or comes within colloid_random_dh = {clearance:g}" if clearance else ""
+        found = [
+            AT_START[world.trouble].format(*world.culprits, clearance=also)
+            for world in (self._world, probe)
+            if world.trouble
+        ]
+        if everyones := sorted(self._comm.allreduce(found)):
+            self.close()
+            raise ColloidError(everyones[0])
+
+    def _probe(self, forces: Any, copies: NDArray[Any], survey: Any) -> Any:
+        """Work out the forces only for what that finds; returns a `colloid_world` with it."""
+        world = ffi.new("colloid_world *", self._world[0])
+        world.trouble = lib.COLLOID_FINE
+        sums = pointer("colloid_sums", np.zeros(len(copies), RAW_SUMS))
+        lib.colloid_interact(world, forces, pointer("colloid", copies), sums, len(copies), survey)
+        return world
+
+    def _remap(self, sums: Any) -> None:
+        self._coupling.before_remap()
+        routes = pointer("colloid_route", self._network.routes)
+        copies = pointer("colloid", self._copies)
+        lib.colloid_remap(
+            self._world, self._coupling.c, copies, sums, len(copies), routes, len(routes)
+        )
+
+    def begin_step(self, time: int) -> bool:
+        """Move the particles and their solid sites. Returns whether the step must keep its u."""
+        world, block, network = self._world, self._coupling.c, self._network
+        rebuild = time % self._colloids.rebuild_every == 0
+        lib.colloid_move(world, pointer("colloid", self._owned), len(self._owned), rebuild)
+        self._copies = network.share(self._owned)
+        count = len(self._copies)
+        self._sums = np.zeros(count, RAW_SUMS)
+        copies, sums = pointer("colloid", self._copies), pointer("colloid_sums", self._sums)
+
+        self._remap(sums)
+        refills = network.post(items(block.refills, RAW_REFILL))
+        lib.colloid_fill(
+            world, block, copies, sums, pointer("colloid_refill", refills), len(refills)
+        )
+        lib.colloid_find_links(world, block, copies, sums, count)
+        self._coupling.protect_exposed_links()
+        if self._coupling.owes_phi:
+            totals = pointer("colloid_sums", network.total(self._sums))
+            lib.colloid_return_phi(block, copies, totals, count)
+
+        lib.colloid_interact(world, self._forces.c, copies, sums, count, self._scratch)
+        if self._weight.any():  # the fluid bears it, so that the whole does not accelerate
+            self._fluid.push((-self._weight / max(1, self._fluid_sites())).tolist())
+        return self.calibration is not None and self.calibration.due(time)
+
+    def end_step(self, time: int) -> None:
+        """After the collision: exchange momentum with the fluid over the links."""
+        world, block, count = self._world, self._coupling.c, len(self._copies)
+        copies = pointer("colloid", self._copies)
+        lib.colloid_sum_links(world, block, copies, pointer("colloid_sums", self._sums))
+        totals = pointer("colloid_sums", self._network.total(self._sums))
+        lib.colloid_accelerate(world, copies, totals, count)
+        lib.colloid_bounce(world, block, copies, totals, count)
+        # Every copy is now up to date, so the one whose block has the centre takes over.
+        self._owned = self._copies.compress(self._copies.view(PARTICLE)["home"])
+
+        self._fluid.wall_momentum += tuple(world.wall_momentum)
+        world.wall_momentum = (0.0, 0.0, 0.0)
+        if world.trouble and time < self._trouble[0]:
+            reason = IN_THE_RUN[world.trouble].format(*world.culprits)
+            self._trouble = (time, f"at step {time}, {reason}")
+        if self.calibration and self.calibration.due(time):
+            assert self._fluid.u
+            mine, flow = self._owned.view(PARTICLE), self._fluid.u.interior.sum(axis=(1, 2, 3))
+            relative = mine["v"].sum(axis=0) - flow / self._fluid_sites()
+            self.calibration.sample(
+                *self._comm.allreduce(np.array([mine["drag"].sum(axis=0), relative]))
+            )
+
+    def _fluid_sites(self) -> int:
+        covered, total = np.array([self._coupling.c.covered]), np.zeros(1, np.int64)
+        self._comm.Allreduce(covered, total)
+        return self._open_sites - int(total[0])
+
+    def raise_trouble(self, before: float) -> None:
+        """Raise on every rank if a particle has gone wrong on any, before the step `before`."""
+        time, message = self._comm.allreduce(self._trouble, min)
+        if time < before:
+            raise ColloidError(message)
+
+    def particles(self) -> Particles:
+        """A copy of this rank's particles, by index, with their centres inside the box."""
+        mine: Particles = self._owned.view(PARTICLE)
+        mine = mine[np.argsort(mine["index"])]
+        end = np.nextafter(np.array(self._fluid.config.size) + 0.5, 0)
+        anchored = mine["anchor"] == mine["r"]
+        mine["r"] = np.clip(mine["r"] + mine["shift"], 0.5, end)
+        mine["anchor"] = np.where(anchored, mine["r"], mine["anchor"] + mine["shift"])
+        mine["shift"] = 0
+        return mine
+
+    def add_to(self, statistics: Statistics, stepped: bool) -> None:
+        """Add the particles' momentum, and the composition that they hold for the fluid."""
+        mine = self._owned.view(PARTICLE)
+        momentum = masses(mine, self._colloids.density) @ mine["v"]
+        totals = self._comm.allreduce(np.append(momentum, mine["delta_phi"].sum()))
+        statistics.colloids = totals[:3]
+        if stepped and len(self._fluid.sets) > 1:
+            statistics.phi.total += totals[3]
+
+    def report(self) -> str:
+        """Ludwig's particle statistics: after the last step's move, before its new velocities."""
+        forces, survey, copies = self._forces, self._forces.survey(), self._copies
+        if any(forces.cell):
+            self._surveyor = self._surveyor or self._connect(
+                max(2 * max(forces.cell), forces.range)
+            )
+            copies = self._surveyor.share(self._owned)
+        self._probe(forces.widened(2 * math.hypot(*forces.cell)), copies, survey)
+        v = self._owned.view(PARTICLE)["old_v"]
+        mine = numbers_of(survey), v.min(axis=0, initial=math.inf), v.max(axis=0, initial=-math.inf)
+        surveys, least, most = zip(*self._comm.allgather(mine), strict=True)
+        lines = [
+            "",
+            "Particle statistics:",
+            *forces.report(surveys),
+            "",
+            "Colloid velocities - x y z",
+        ]
+        lines += [
+            vector_line("minimum", np.min(least, axis=0)),
+            vector_line("maximum", np.max(most, axis=0)),
+        ]
+        return "\n".join(lines) + "\n"
+
+    @property
+    def exchange_seconds(self) -> float:
+        timings = [mailbox.timings for mailbox in self._network.mailboxes]
+        return sum(timing.copying + timing.waiting for timing in timings)
+
+    def close(self) -> None:
+        for network in self._networks:
+            network.close()
