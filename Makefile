@@ -1,13 +1,13 @@
 # Every target sets up what it needs: a virtual environment, an MPI wheel, the C kernels.
 PYTHON ?= python3
 MPI ?= mpich
-VENV ?= .venv
+VENV ?= .venv$(if $(filter-out mpich,$(MPI)),-$(MPI))
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
 C_SOURCES := $(shell find csrc apps pgashalo -name '*.[ch]') csrc/build.py setup.py
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -g1 -O1
 
-.PHONY: demo test test-all sanitize lint build clean
+.PHONY: demo test test-slow sanitize lint build clean
 
 demo: build
 	$(VENV)/bin/mpiexec -n 2 $(VENV)/bin/ludwig-lb examples/shear-layer/input
@@ -15,8 +15,8 @@ demo: build
 test: build
 	$(VENV)/bin/pytest -m "not slow and not huge" $(ARGS)
 
-test-all: build
-	$(VENV)/bin/pytest -m "not huge" $(ARGS)
+test-slow: build
+	$(VENV)/bin/pytest -m "slow and not huge" $(ARGS)
 
 # The tests marked `kernels`, on a copy of the packages whose C is instrumented.
 sanitize: build
