@@ -1,0 +1,71 @@
+"""Running inputs for which Ludwig's own log is known, many to an MPI job.
+
+A case is a folder with `input`, `expected.log`, the files that it starts from and, if a first run
+must write those, `input.pre`. Ours are in `cases/`; Ludwig's regression tests are in ../shared.
+"""
+
+import contextlib
+import shutil
+from pathlib import Path
+
+import pytest
+from launch import ROOT, SHARED, on_ranks
+from ludwig import compare
+
+OURS = ROOT / "tests/ludwig/cases"
+THEIRS = SHARED / "ludwig/cases"
+
+
+def cases(*patterns):
+    """The folders that match patterns such as `A/serial-*`."""
+    found = []
+    for pattern in patterns:
+        root = OURS if "/own-" in pattern else THEIRS
+        if not root.is_dir():
+            pytest.skip("../shared is absent")
+        assert (matches := sorted(root.glob(pattern))), pattern
+        found += matches
+    return found
+
+
+def run_command(folder, *words):
+    """Collective: the `ludwig-lb` command, within this process. It prints to the file `log`."""
+    from ludwig_lb import cli
+
+    import pgashalo as ph
+
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(contextlib.chdir(folder))
+        if ph.world().rank == 0:
+            log = stack.enter_context(open("log", "w", encoding="utf-8"))
+            stack.enter_context(contextlib.redirect_stdout(log))
+            stack.enter_context(contextlib.redirect_stderr(log))
+        return cli.main(words)
+
+
+def run_folders(folders, options):
+    for folder in folders:
+        for name in ("input.pre", "input"):
+            if Path(folder, name).exists():
+                run_command(folder, name, "--match-ludwig", *options)
+
+
+def check_cases(folders, scratch, ranks, *options, **launch):
+    """Run the cases in one job, and fail with the differences of each whose log disagrees."""
+    copies = [scratch / folder.name for folder in folders]
+    for folder, copy in zip(folders, copies, strict=True):
+        copy.mkdir()
+        for path in folder.iterdir():
+            shutil.copyfile(path, copy / path.name)
+    on_ranks(ranks, run_folders, list(map(str, copies)), options, **{"timeout": 550, **launch})
+    failures = []
+    for copy in copies:
+        logs = [compare.statistics(copy / name) for name in ("expected.log", "log")]
+        problems = compare.differences(*logs)
+        ending = (copy / "log").read_text(encoding="utf-8").splitlines()[-1]
+        if problems or ending != "ludwig-lb finished normally.":
+            failures.append("\n".join([f"{copy.name}: {ending}", *problems[:3]]))
+        else:
+            for restart in copy.glob("dist-0*"):
+                restart.unlink()
+    assert not failures, "\n\n".join(failures)

@@ -1,0 +1,48 @@
+"""The statistics of whole runs, against Ludwig's logs."""
+
+import pytest
+from launch import TRANSPORTS
+from ludwig import compare
+from ludwig.reference import OURS, cases, check_cases
+
+slow, huge = pytest.mark.slow, pytest.mark.huge
+LONGEST = "serial-ah01-125"  # 10,000 steps
+
+
+def counts(**marks):
+    """1, 2, 3 and 8 ranks, with marks given as `on_8=slow`."""
+    return [pytest.param(n, marks=marks.get(f"on_{n}", ())) for n in (1, 2, 3, 8)]
+
+
+@pytest.mark.parametrize("ranks", counts(on_1=slow, on_3=slow, on_8=slow))
+def test_our_cases(ranks, tmp_path):
+    check_cases(cases("*/own-*"), tmp_path, ranks)
+
+
+@slow
+@pytest.mark.parametrize("ranks", counts())
+@pytest.mark.parametrize("tier", "ABC")
+def test_ludwigs_cases(tier, ranks, tmp_path):
+    folders = [f for f in cases(f"{tier}/[is]*") if f.name != LONGEST]
+    check_cases(folders, tmp_path, ranks)
+
+
+@slow
+@pytest.mark.parametrize("ranks", counts())
+@pytest.mark.parametrize("transport", TRANSPORTS)
+def test_periodic_cases_on_each_transport(transport, ranks, tmp_path):
+    folders = cases("A/serial-dist-*", "A/own-m10-bulk")
+    check_cases(folders, tmp_path, ranks, "--transport", transport)
+
+
+@huge
+@pytest.mark.parametrize("ranks", counts())
+def test_the_long_calibration(ranks, tmp_path):
+    check_cases(cases(f"C/{LONGEST}"), tmp_path, ranks)
+
+
+def test_the_comparison_notices_the_last_digits(tmp_path):
+    source = OURS / "C/own-sediment/expected.log"
+    (tmp_path / "log").write_text(source.read_text().replace("1.1407970e-03", "1.1407972e-03", 1))
+    assert compare.main([str(source), str(source)]) == 0
+    assert compare.main([str(source), str(tmp_path / "log")]) == 1
