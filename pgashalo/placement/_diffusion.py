@@ -6,11 +6,12 @@ import itertools
 
 import numpy as np
 
-from ._bins import Bins, Moves
+from ._bins import SWAP_PARTNERS, Bins, Moves
 from ._checks import Floats
 
 ROUNDS = 6
-PATHS_TRIED = 24
+PATHS_TRIED = 4
+TRADES = 16  # for each rank
 
 
 def diffuse(bins: Bins, limit: float) -> None:
@@ -24,10 +25,20 @@ def diffuse(bins: Bins, limit: float) -> None:
             bins.reset(best[1])
             break
         best = (bins.load.max(), list(bins.owner))
+    # Flows leave each rank off by part of a block. Trades along short paths even that out.
+    # Where the blocks on the way are too coarse for that, the ends of a path trade directly.
     neighbours = _neighbours(bins)
-    while bins.load[source := int(bins.load.argmax())] > limit:
-        if not bins.relieve(source, neighbours[source], limit) and not _push(
-            bins, neighbours, source
+    for _ in range(TRADES * len(neighbours)):
+        peak = bins.load[source := int(bins.load.argmax())]
+        if peak <= limit:
+            break
+        before, mean = _routes(neighbours, source), bins.load.mean()
+        ends = [rank for rank in before if bins.load[rank] < mean]
+        paths = [_path(before, end) for end in ends[:PATHS_TRIED]]
+        if not (
+            any(_push(bins, path, (peak + limit) / 2) for path in paths)
+            or bins.relieve(source, ends[:SWAP_PARTNERS], limit)
+            or bins.relieve(source, ends[SWAP_PARTNERS:], limit)
         ):
             break
 
@@ -101,26 +112,27 @@ def _send(bins: Bins, source: int, target: int, goal: float) -> None:
     bins.drain(source, offer, lambda: bins.level(source) > goal)
 
 
-def _push(bins: Bins, neighbours: list[list[int]], source: int) -> bool:
-    """Lower `source` by a trade on each link of a path to a near rank that is below the mean."""
-    before, mean = _routes(neighbours, source), bins.load.mean()
-    ceiling = bins.level(source) * (1 - 1e-9)
-    for end in [rank for rank in before if bins.load[rank] < mean][:PATHS_TRIED]:
-        path = [end]
-        while path[-1] != source:
-            path.append(before[path[-1]])
-        undo: Moves = []
-        for giver, taker in itertools.pairwise(reversed(path)):
-            shifted, moves = bins.trades(giver, taker)
-            enough = np.flatnonzero(bins.load[giver] - shifted < ceiling)
-            if not len(enough):
-                break
-            least = enough[shifted[enough] == shifted[enough].min()]
-            for block, to in bins.cheapest(map(moves, least[:16])):
-                undo.append((block, bins.owner[block]))
-                bins.move(block, to)
-            if bins.load[taker] < ceiling:
-                return True
-        for move in reversed(undo):
-            bins.move(*move)
+def _path(before: dict[int, int], end: int) -> list[int]:
+    path = [end]
+    while before[path[-1]] != path[-1]:
+        path.append(before[path[-1]])
+    return path[::-1]
+
+
+def _push(bins: Bins, path: list[int], ceiling: float) -> bool:
+    """Get the ranks of a path under `ceiling` by a trade on each link, or change nothing."""
+    undo: Moves = []
+    for giver, taker in itertools.pairwise(path):
+        shifted, moves = bins.trades(giver, taker)
+        enough = np.flatnonzero(bins.load[giver] - shifted < ceiling)
+        if not len(enough):
+            break
+        least = enough[shifted[enough] == shifted[enough].min()]
+        for block, to in bins.cheapest(map(moves, least[:16])):
+            undo.append((block, bins.owner[block]))
+            bins.move(block, to)
+        if bins.load[taker] < ceiling:
+            return True
+    for move in reversed(undo):
+        bins.move(*move)
     return False

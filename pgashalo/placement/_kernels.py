@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._checks import Ints, ranks_within
+from ._checks import Floats, Ints, ranks_within
 from ._native import ffi, lib
 from .graph import Graph
 from .machine import Machine
 from .networks import Lattice
 
 NEVER_WRAPS = 2**29
+TOTAL_MASS = 2**28
 
 
 def _int32(values: Any) -> Any:
@@ -86,7 +87,13 @@ class Allocation:
         """Halve tasks and nodes together. Without `wrap`, a torus counts as a mesh."""
         geometry = (0, ffi.NULL) if coords is None else (coords.shape[1], _int32(coords))
         nodes = np.zeros(graph.tasks, np.int32)
-        return self._map(lib.map_by_bisection, graph, nodes, *geometry, seed, wrap=wrap)
+        return self._map(lib.map_by_bisection, graph, nodes, *geometry, ffi.NULL, seed, wrap=wrap)
+
+    def share(self, graph: Graph, loads: Floats) -> Ints:
+        """Compact parts of a graph, with loads roughly in proportion to the nodes' slots."""
+        mass = _int32(1 + loads * (TOTAL_MASS / (loads.sum() or 1)))
+        nodes = np.zeros(graph.tasks, np.int32)
+        return self._map(lib.map_by_bisection, graph, nodes, 0, ffi.NULL, mass, 0, wrap=False)
 
     def greedy(self, graph: Graph) -> Ints:
         """Place task after task beside its placed neighbours, from the middle outwards."""

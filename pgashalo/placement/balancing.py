@@ -14,6 +14,8 @@ from pgashalo.errors import Error
 from ._bins import NOWHERE, Bins
 from ._checks import Floats, Ints, amounts, count, indices, integers
 from ._diffusion import diffuse
+from ._kernels import Allocation
+from .cuts import match
 from .graph import Graph
 from .machine import Machine
 
@@ -153,6 +155,12 @@ class Balancer:
     def _starts(self, bins: Bins) -> Iterator[Bins]:
         """The present owners, then fresh starts for when they are too far from good ones."""
         yield bins
+        if len(self._graph.bytes) and (n := len(bins.share)) > 1:
+            flat = Machine(f"flat:{n}", ranks_per_node=bins.share)
+            parts = Allocation(flat).share(self._graph, self._loads)
+            if len(set(bins.share)) == 1:  # equal bins may take whichever part they hold most of
+                parts = match(parts, np.array(bins.home), self._sizes + 1, n, n)[parts]
+            yield bins.restarted(parts.tolist())
         yield bins.restarted([NOWHERE] * len(self._loads))
 
     def _central(self, tolerance: float) -> Iterator[Bins]:

@@ -25,9 +25,10 @@ typedef struct {
 } network_t;
 
 /* Halve the nodes and the tasks together until each task has a node. With `axes` > 0, tasks are
- * cut by planes in their `coords`; otherwise the graph alone decides. */
+ * cut by planes in their `coords`; otherwise the graph alone decides. Without `mass`, each task
+ * takes a slot; with it, the nodes share the tasks' mass in proportion to their slots. */
 int map_by_bisection(const graph_t *graph, const network_t *network, int32_t axes,
-                     const int32_t *coords, uint64_t seed, int32_t *node_of);
+                     const int32_t *coords, const int32_t *mass, uint64_t seed, int32_t *node_of);
 
 /* From node `centre` outwards, give the task that talks most to placed ones its cheapest node. */
 int map_greedily(const graph_t *graph, const network_t *network, int32_t centre, int32_t *node_of);

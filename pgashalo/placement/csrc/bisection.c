@@ -18,7 +18,7 @@ typedef struct {
     const graph_t *graph;
     const network_t *network;
     int32_t axes;
-    const int32_t *coords;
+    const int32_t *coords, *mass;
     int32_t *nodes, *tasks, *domain_of, *local, domains;
     domain_t *domain;
     double *centre;
@@ -102,9 +102,10 @@ static halving_t extract(mapper_t *m, const domain_t *d, arena_t *arena)
     int32_t *neighbour = TAKE(arena, int32_t, edges), *mass = TAKE(arena, int32_t, n);
     double *weight = TAKE(arena, double, edges), *bias = TAKE(arena, double, n);
     const double across = m->network->period ? fmax(separation(m, d->half, d->half + 1), 1) : 1;
-    edges = 0;
+    int64_t total = edges = 0;
     for (int32_t k = 0; k < n; k++) {
-        start[k] = edges, mass[k] = 1, bias[k] = 0;
+        start[k] = edges, bias[k] = 0;
+        total += mass[k] = m->mass ? m->mass[tasks[k]] : 1;
         FOR_EDGES(e, graph, tasks[k]) {
             const int32_t u = graph->neighbour[e], there = m->domain_of[u];
             if (m->local[u] != NONE)
@@ -118,7 +119,8 @@ static halving_t extract(mapper_t *m, const domain_t *d, arena_t *arena)
     for (int32_t k = 0; k < n; k++)
         m->local[tasks[k]] = NONE;
     const int32_t room = m->domain[d->half].slots;
-    return (halving_t){{n, start, neighbour, weight}, mass, bias, room < n ? room : n};
+    const int32_t target = m->mass ? (int32_t)(total * room / d->slots) : room < n ? room : n;
+    return (halving_t){{n, start, neighbour, weight}, mass, bias, target};
 }
 
 /* Cut by a plane across axis `attempt` / 2, from either end. A plane that is only partly needed is
@@ -146,7 +148,7 @@ static void halve_tasks(mapper_t *m, const domain_t *d, bool again, arena_t aren
     double best = again ? cut_cost(&problem, side) : INFINITY;
     const int attempts = m->axes ? 2 * m->axes : n >= LARGE ? ATTEMPTS : 1;
     for (int attempt = again ? -1 : 0; attempt < attempts; attempt++) {
-        if (problem.target == n)
+        if (!m->mass && problem.target == n)
             memset(side, 0, n);
         else if (m->axes && attempt >= 0)
             cut_by_plane(m, d, attempt, problem.target, side, arena);
@@ -177,7 +179,7 @@ static void hand_down(mapper_t *m, const domain_t *d, arena_t arena)
 }
 
 int map_by_bisection(const graph_t *graph, const network_t *network, int32_t axes,
-                     const int32_t *coords, uint64_t seed, int32_t *node_of)
+                     const int32_t *coords, const int32_t *mass, uint64_t seed, int32_t *node_of)
 {
     const size_t nodes = network->nodes, tasks = graph->vertices;
     const size_t per_node = 2 * (sizeof(domain_t) + network->axes * sizeof(double) + sizeof(keyed_t));
@@ -187,7 +189,7 @@ int map_by_bisection(const graph_t *graph, const network_t *network, int32_t axe
         return -1;
     arena_t arena = {memory, memory + bytes};
     mapper_t m = {.graph = graph, .network = network, .axes = axes, .coords = coords,
-                  .domain_of = node_of, .random = seed};
+                  .mass = mass, .domain_of = node_of, .random = seed};
     m.nodes = TAKE(&arena, int32_t, nodes);
     m.domain = TAKE(&arena, domain_t, 2 * nodes);
     m.centre = TAKE(&arena, double, 2 * nodes * network->axes);
