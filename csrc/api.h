@@ -120,6 +120,21 @@ int ph_linger(ph_plan *plan, int64_t ns, bool asleep);
 int ph_finish(ph_plan *plan);
 int ph_exchange(ph_route *route);
 
+/* ---- The slots and atomics of GASPI segments (slots.c) ---- */
+
+/* A slot of [first, end) that is not zero, looking from `start` on; -1 if none is within `ns`. */
+int64_t ph_slots_spin(uintptr_t slots, int64_t first, int64_t end, int64_t start, int64_t ns);
+/* Sleep for at most `ns`, unless one of those slots is set or `bell` rings. */
+void ph_slots_nap(uintptr_t slots, int64_t first, int64_t end, uintptr_t bell, int64_t ns);
+/* Copy, and then set a slot and ring its owner's bell, unless `slot` is zero. */
+void ph_deliver(uintptr_t dst, const void *src, int64_t bytes, uintptr_t slot, uint32_t value,
+                uintptr_t bell);
+void ph_collect(void *dst, uintptr_t src, int64_t bytes);
+/* Each returns what was there before. */
+uint32_t ph_slot_reset(uintptr_t slot);
+uint64_t ph_fetch_add(uintptr_t word, uint64_t amount);
+uint64_t ph_compare_swap(uintptr_t word, uint64_t expected, uint64_t value);
+
 /* ---- Memory (memory.c) ---- */
 
 enum { PH_HUGE_PAGE = 2097152 };

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from .partition import Box, Partition
     from .plan import Plan
     from .segments.capacity import require_memory
+    from .segments.segment import Segment
     from .topology import communication_graph, detect_machine
 
 __version__ = "0.1.0"
@@ -40,6 +41,7 @@ __all__ = [
     "Partition",
     "Plan",
     "RankLeft",
+    "Segment",
     "Timeout",
     "abort_on_exception",
     "communication_graph",
@@ -62,6 +64,7 @@ _MODULES = {
     "Plan": "plan",
     "communication_graph": "topology",
     "detect_machine": "topology",
+    "Segment": "segments.segment",
     "require_memory": "segments.capacity",
     "together": "context",
     "world": "mpi",

@@ -84,6 +84,19 @@ def host_array(array: Any, *, writable: bool) -> Array:
     return view
 
 
+def contiguous_bytes(array: Any, *, writable: bool, orders: str = "CF") -> NDArray[np.uint8]:
+    """The bytes of the caller's array, which must be contiguous in one of `orders`."""
+    view = host_array(array, writable=writable)
+    if "F" in orders and view.flags.f_contiguous:
+        view = view.T
+    if not view.flags.c_contiguous:
+        raise Error(
+            f"the array must be contiguous in {' or '.join(orders)} order, "
+            f"but has shape {view.shape} and strides {view.strides}"
+        )
+    return view.reshape(-1).view(np.uint8)
+
+
 class Strided(NamedTuple):
     """Elements in memory, taken in C order: a strided box, or an index list of such boxes."""
 

@@ -32,6 +32,9 @@ class Note(NamedTuple):
 # keeps the garbage collector, which runs at other times on other ranks, from freeing them.
 unclosed: dict[object, Callable[[], None]] = {}
 
+# What delivers the data that a rank still owes to others. Its note must not overtake that.
+undelivered: dict[object, Callable[[], None]] = {}
+
 
 class Farewell:
     """The notes of one communicator's ranks. `comm` carries nothing else."""
@@ -117,6 +120,8 @@ def _leave(contexts: Sequence[Context]) -> None:
     for stream in (sys.stdout, sys.stderr):
         if stream and not stream.closed:
             stream.flush()
+    for deliver in list(undelivered.values()):
+        deliver()
     for context in contexts:
         context.farewell.say()
     contexts[0].waiter.until(lambda: min([c.farewell.all_have_left() for c in contexts]))

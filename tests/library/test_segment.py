@@ -1,0 +1,435 @@
+"""GASPI's calls and ordering rules, on every way that a segment can be reached."""
+
+import os
+import threading
+import time
+
+import numpy as np
+import pytest
+from launch import on_ranks
+
+ONE_NODE, TWO_NODES = ["shm", "rma"], ["auto"]
+
+
+def pattern(rank, count, salt=0):
+    return np.arange(count) + 1000.0 * rank + salt
+
+
+def ring(comm):
+    return comm.rank, (comm.rank - 1) % comm.size, (comm.rank + 1) % comm.size
+
+
+def transfers(segment, comm):
+    """Each form of write and read, around the ring. The segment holds at least 64 doubles."""
+    me, left, right = ring(comm)
+    mine = segment.data.view(float)
+    segment.write(right, 0, pattern(me, 4), queue=3)
+    segment.write_list(right, [(32, pattern(me, 2, 0.5)), (56, np.empty(0))], queue=3)
+    segment.notify(right, 7, 2**32 - 1, queue=3)
+    assert segment.waitsome(0, 100, source=left) == segment.waitsome(7) == 7
+    assert list(mine[:7]) == [*pattern(left, 4), *pattern(left, 2, 0.5), 0]
+    assert (segment.reset(7), segment.reset(7)) == (2**32 - 1, 0)
+
+    segment.write_notify(right, 64, pattern(me, 6).reshape(2, 3), 65535, np.int64(me + 1))
+    segment.write_list_notify(right, [(128, b"abc"), (np.int32(131), bytearray(b"de"))], 200)
+    segment.write_notify(right, segment.size(right), np.empty(0), 201)
+    assert segment.reset(segment.waitsome(65535)) == left + 1
+    assert list(mine[8:14]) == list(pattern(left, 6))
+    assert segment.reset(segment.waitsome(200)) == segment.reset(segment.waitsome(201)) == 1
+    assert bytes(segment.data[128:134]) == b"abcde\0"
+    segment.wait()
+    segment.wait(3)
+    assert segment.queue_size() == segment.queue_size(3) == 0
+    comm.Barrier()
+
+    got = np.zeros((5, 2))
+    segment.read(right, 0, got[0], queue=1)
+    segment.read_list(right, [(16, got[1])], queue=1)
+    segment.wait(1)
+    assert list(got[:2].ravel()) == list(pattern(me, 4))
+    segment.read_notify(right, 64, got[2], 10)
+    segment.read_list_notify(right, [(80, got[3]), (96, got[4])], 11)
+    assert [segment.reset(segment.waitsome(slot)) for slot in (10, 11)] == [1, 1]
+    assert list(got[2:].ravel()) == list(pattern(me, 6))
+    segment.wait()
+    comm.Barrier()
+
+
+def slots(segment, comm):
+    import pgashalo as ph
+
+    me, _, right = ring(comm)
+    assert segment.waitsome(5, 0) is None
+    with pytest.raises(ph.Timeout, match=f"rank {me} waits .* one of slots 0 to 65535"):
+        segment.waitsome(0, 65536, timeout=0)
+    comm.Barrier()
+    for slot, value in [(1, 5), (1, 6), (2, 1), (3, 1)]:
+        segment.notify(right, slot, value)
+    segment.waitsome(3)
+    segment.waitsome(2)
+    segment.waitsome(1)
+    segment.wait()
+    comm.Barrier()
+    assert segment.reset(1) == 6  # overwritten, not counted
+    order = []
+    for _ in range(3):  # a slot that is set again at once does not starve the others
+        segment.notify(me, 1)
+        segment.waitsome(1)
+        order.append(segment.waitsome(1, 3))
+        segment.reset(order[-1])
+    assert order == [2, 3, 1]
+    segment.wait()
+
+
+def atomics(segment, comm, rounds=15):
+    ticket, lock, guarded, own = 256, 264, 272, 280
+    tickets = [segment.fetch_add(0, ticket) for _ in range(rounds)]
+    assert sorted(sum(comm.allgather(tickets), [])) == list(range(rounds * comm.size))  # noqa: RUF017
+    count = np.zeros(1, np.int64)
+    for _ in range(3):
+        while segment.compare_swap(0, lock, 0, comm.rank + 1):
+            time.sleep(1e-4)
+        segment.read(0, guarded, count)
+        segment.wait()
+        segment.write(0, guarded, count + 1)
+        segment.wait()
+        assert segment.compare_swap(0, lock, comm.rank + 1, 0) == comm.rank + 1
+    comm.Barrier()
+    assert segment.fetch_add(0, guarded, 0) == 3 * comm.size
+    right = ring(comm)[2]
+    assert segment.fetch_add(right, own, -1) == 0
+    assert segment.compare_swap(right, own, 5, 6) == segment.fetch_add(right, own, 3) == 2**64 - 1
+    assert segment.fetch_add(right, own, 0) == 2
+    comm.Barrier()
+
+
+def every_call(transports):
+    import pgashalo as ph
+
+    world = ph.world()
+    comm = world.Split(0, -world.rank)  # ranks are those of the segment's communicator
+    one_node = transports == ONE_NODE
+    for transport in transports:
+        with ph.Segment(512 + 8 * comm.rank, comm=comm, transport=transport) as segment:
+            assert segment.transport == (transport if one_node else "rma")
+            assert [segment.size(r) for r in (0, comm.size - 1)] == [512, 504 + 8 * comm.size]
+            assert not segment.data.any()
+            comm.Barrier()
+            for check in (transfers, slots, atomics):
+                check(segment, comm)
+            kept = segment.data
+        assert bytes(kept[128:131]) == b"abc"
+        kept[:] = 1
+
+    array = np.zeros((8, 8), order="F")
+    with ph.Segment.bind(array, comm=comm, timeout=60) as segment:
+        assert segment.transport == ("rma" if comm.size > 1 else "shm")
+        transfers(segment, comm)
+        atomics(segment, comm)
+    assert list(array[:4, 0]) == list(pattern(ring(comm)[1], 4))
+    with ph.Grid(64 * comm.size, comm=comm) as grid:
+        u = grid.field(halo=1)
+        with ph.Segment.bind(u.interior, comm=comm) as segment:
+            assert segment.transport == ("shm" if one_node else "rma")
+            transfers(segment, comm)
+        assert list(u.data[:3]) == [0, *pattern(ring(comm)[1], 2)]
+
+    for transport in transports:
+        shared_by_node(comm, transport)
+        with ph.Segment(8 * (comm.rank == 0), comm=comm, slots=1, transport=transport) as segment:
+            assert sorted(comm.allgather(segment.fetch_add(0, 0))) == list(range(comm.size))
+
+
+def shared_by_node(comm, transport):
+    import pgashalo as ph
+    from pgashalo.mpi import MPI
+
+    node = comm.Split_type(MPI.COMM_TYPE_SHARED)
+    with ph.Segment(64, comm=comm, per_node=True, transport=transport) as segment:
+        if comm.rank == 0:
+            segment.write_notify(comm.size - 1, 8, np.array([3.5]), 4, 9)
+            segment.wait()
+        hit = node.allreduce(comm.rank == comm.size - 1, MPI.LOR)
+        if hit:  # one write and one notification serve the whole node
+            assert segment.waitsome(4) == 4
+            assert segment.data.view(float)[1] == 3.5
+            node.Barrier()
+            assert sorted(node.allgather(segment.reset(4)))[::-1] == [9] + [0] * (node.size - 1)
+        comm.Barrier()
+        assert hit or (segment.reset(4) == 0 and not segment.data[8:].any())
+        assert sorted(node.allgather(segment.fetch_add(comm.rank, 0))) == list(range(node.size))
+
+
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_every_call(ranks):
+    on_ranks(ranks, every_call, ONE_NODE)
+
+
+@pytest.mark.slow
+def test_every_call_between_hosts():
+    on_ranks(4, every_call, TWO_NODES, two_hosts=True)
+
+
+def never_overtaken(transports, rounds):
+    import pgashalo as ph
+
+    comm = ph.world()
+    _, _, right = ring(comm)
+    words = 1 << 16
+    for transport in transports:
+        with ph.Segment(2 * 8 * words, transport=transport) as segment:
+            halves, stale = segment.data.view(np.int64).reshape(2, words), 0
+            for n in range(1, rounds + 1):
+                data, half = np.full(words, n), n % 2
+                offset, middle = half * 8 * words, words // 2
+                if n % 3 == 0:
+                    segment.write_notify(right, offset, data, half, n)
+                elif n % 3 == 1:
+                    segment.write(right, offset, data)
+                    segment.notify(right, half, n)
+                else:
+                    pieces = [(offset, data[:middle]), (offset + 8 * middle, data[middle:])]
+                    segment.write_list_notify(right, pieces, half, n)
+                segment.waitsome(half)
+                stale += halves[half, -1] != n or not (halves[half] == n).all()
+                assert segment.reset(half) == n
+                segment.wait()
+                data[:] = -1  # the source is ours again
+            assert not stale, f"{stale} of {rounds} notifications came before their data"
+
+
+@pytest.mark.ordering
+def test_a_notification_never_overtakes_its_data():
+    on_ranks(2, never_overtaken, ONE_NODE, 60, env={"PGASHALO_JITTER": "0.0002"})
+
+
+@pytest.mark.ordering
+def test_a_notification_never_overtakes_its_data_between_hosts():
+    on_ranks(2, never_overtaken, TWO_NODES, 150, two_hosts=True)
+
+
+def await_file(path):
+    """Stay out of MPI, as a rank that computes does, until the other rank says so."""
+    deadline = time.monotonic() + 30
+    while not os.path.exists(path):
+        assert time.monotonic() < deadline, "the other rank is stuck"
+        time.sleep(0.002)
+
+
+def busy_ranks(folder):
+    import pgashalo as ph
+
+    comm = ph.world()
+    away, posted, seen = (f"{folder}/{name}" for name in ("away", "posted", "seen"))
+    payload = np.arange(1 << 15)
+    with ph.Segment(payload.nbytes + 8, transport="rma") as segment:
+        # The target computes: posts return, and time-outs hold.
+        if comm.rank == 1:
+            open(away, "w").close()
+            await_file(posted)
+            assert segment.waitsome(1) == 1
+            assert np.array_equal(segment.data[8:].view(np.int64), payload)
+            open(seen, "w").close()
+        else:
+            await_file(away)
+            segment.write_notify(1, 8, payload, 1, queue=2)
+            segment.notify(1, 2, queue=2)
+            assert segment.queue_size(2) == 2
+            segment.wait(0, timeout=0)
+            with pytest.raises(ph.Timeout, match=r"waits for rank 1 .* queue 2"):
+                segment.wait(2, timeout=0.05)
+            with pytest.raises(ph.Timeout, match=r"waits for rank 1 .* atomic"):
+                segment.fetch_add(1, 0, timeout=0.02)
+            open(posted, "w").close()
+            await_file(seen)  # now the origin computes, and the notification still arrives
+            segment.wait(2, timeout=30)
+            assert segment.fetch_add(1, 0) == 0
+        comm.Barrier()
+
+        # A collective between a post and its wait is no deadlock.
+        if comm.rank == 0:
+            segment.write_notify(1, 8, -payload, 3)
+        else:
+            segment.waitsome(3)
+        comm.Barrier()
+
+        # Far more posts than MPI has room for, and a close that has to complete them.
+        if comm.rank == 0:
+            for k in range(5000):
+                segment.write(1, 8 + 8 * k, np.array([k + 7]))
+        kept = segment.data
+    assert comm.rank == 0 or np.array_equal(kept[8:].view(np.int64)[:5000], np.arange(5000) + 7)
+
+
+def test_ranks_that_compute(tmp_path):
+    on_ranks(2, busy_ranks, str(tmp_path))
+
+
+@pytest.mark.slow
+def test_ranks_that_compute_between_hosts(tmp_path):
+    on_ranks(2, busy_ranks, str(tmp_path), two_hosts=True)
+
+
+def refusals():
+    import pgashalo as ph
+
+    comm = ph.world()
+    odd, x = comm.rank == 1, np.ones(2)
+    frozen = np.ones(2)
+    frozen.flags.writeable = False
+    for make, message in [
+        (lambda: ph.Segment(-1 if odd else 8), "on rank 1: nbytes must be"),
+        (lambda: ph.Segment(1 << 55), "needs .* of memory"),
+        (lambda: ph.Segment(8, slots=1 + odd), "disagree on slots"),
+        (lambda: ph.Segment(8, transport="rma" if odd else "shm"), "disagree on transport"),
+        (lambda: ph.Segment(8 + odd, per_node=True), "disagree on nbytes"),
+        (lambda: ph.Segment(8, transport="p2p"), "one of 'auto', 'shm', 'rma'"),
+        (lambda: ph.Segment.bind(x) if odd else ph.Segment(8), "which call comes next"),
+        (lambda: ph.Segment.bind(np.ones(8)[::2]), "contiguous"),
+        (lambda: ph.Segment.bind(frozen), "read-only"),
+        (lambda: ph.Segment.bind(x, transport="shm"), "private to a rank"),
+    ]:
+        with pytest.raises(ph.Error, match=message):
+            make()
+    for transport in ONE_NODE:
+        s = ph.Segment(64 - 32 * comm.rank, slots=4, transport=transport)
+        for call, arguments, message in [
+            (s.write, (2, 0, x), "rank must be from 0 to 1, not 2"),
+            (s.write, (-1, 0, x), "rank must be"),
+            (s.write, (1, 17, x), "16 bytes at offset 17 do not fit in rank 1's segment of 32"),
+            (s.write, (1, -8, x), "offset must be"),
+            (s.write, (1, 8.0, x), "offset must be an integer"),
+            (s.write, (1, 0, np.ones(4)[::2]), "contiguous"),
+            (s.write, (1, 0, np.ones((2, 2), order="F")), "contiguous in C order"),
+            (s.write, (1, 0, np.array([None])), "object arrays"),
+            (s.write, (1, 0, [1.0]), "NumPy array"),
+            (s.write_list, (1, [(0, x), (32, x)]), "do not fit"),
+            (s.write_list, (1, x), "pairs"),
+            (s.write_list, (1, [(0, x)] * 5000), "at most"),
+            (s.read, (0, 0, frozen), "read-only"),
+            (s.read, (0, 0, b"abc"), "read-only"),
+            (s.write_notify, (1, 0, x, 4), "slot must be from 0 to 3"),
+            (s.write_list_notify, (1, [(0, x)], 0, 0), "value must be from 1"),
+            (s.notify, (1, 0, 2**32), "value must be from 1"),
+            (s.waitsome, (2, 3), "slots 2 to 4"),
+            (s.reset, (-1,), "slot must be"),
+            (s.wait, (-1,), "queue must be"),
+            (s.fetch_add, (1, 4), "multiple of 8"),
+            (s.fetch_add, (1, 32), "do not fit"),
+            (s.compare_swap, (1, 0, -1, 0), "expected must be"),
+        ]:
+            with pytest.raises(ph.Error, match=message):
+                call(*arguments)
+        s.wait()
+        comm.Barrier()
+        assert not s.data.any()  # a refused call has done nothing
+        s.close()
+        s.close()
+        for call in (lambda s: s.data, lambda s: s.notify(0, 0), lambda s: s.waitsome(0)):
+            with pytest.raises(ph.Error, match="closed"):
+                call(s)
+    with ph.Segment.bind(np.zeros(17, np.uint8)[1:]) as s, pytest.raises(ph.Error, match="aligned"):
+        s.fetch_add(0, 0)
+
+
+def scarcity():
+    """Too little shared memory, and too many windows."""
+    import pgashalo as ph
+    from pgashalo import context
+    from pgashalo.segments import capacity
+
+    comm = ph.world()
+    before, descriptors = context.handles_in_use(), len(os.listdir("/proc/self/fd"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(capacity, "shared_room", lambda ranks: 1 << 12)
+        for options in ({"transport": "shm"}, {"per_node": True}):
+            with pytest.raises(ph.Error, match=r"no room .*--shm-size"):
+                ph.Segment(1 << 20, **options)
+        with (
+            pytest.warns(RuntimeWarning, match="--shm-size") if comm.rank == 0 else patch.context()
+        ):
+            segment = ph.Segment(1 << 20)
+        with segment:
+            assert segment.transport == "rma"
+            transfers(segment, comm)
+        patch.setattr(context, "HANDLE_LIMIT", before + 1)
+        patch.setattr("pgashalo.segments.window.HANDLE_LIMIT", before + 1)
+        with pytest.raises(ph.Error, match="close the"):
+            ph.Segment(8, transport="rma")
+    assert context.handles_in_use() == before
+    assert len(os.listdir("/proc/self/fd")) == descriptors
+
+
+def threads():
+    """Of several threads that wake on one slot, one owns the event."""
+    import pgashalo as ph
+
+    comm = ph.world()
+    for transport in ONE_NODE:
+        with ph.Segment(8, transport=transport) as segment:
+            values, awake = [], threading.Barrier(3)
+
+            def work(segment=segment, values=values, awake=awake):
+                slot = segment.waitsome(0, 4)
+                awake.wait()
+                values.append(segment.reset(slot))
+
+            pool = [threading.Thread(target=work) for _ in range(3)]
+            for thread in pool:
+                thread.start()
+            segment.notify(1 - comm.rank, 2, 8)
+            for thread in pool:
+                thread.join()
+            assert sorted(values) == [0, 0, 8]
+    assert threading.active_count() == 1
+
+
+def hard_times():
+    refusals()
+    scarcity()
+    threads()
+
+
+def test_bad_arguments_scarcity_and_threads():
+    on_ranks(2, hard_times)
+
+
+def leaving(transports, finalize):
+    import pgashalo as ph
+    from pgashalo.mpi import MPI
+
+    comm = ph.world()
+    segments = [ph.Segment(1 << 18, transport=transport) for transport in transports]
+    if comm.rank == 1:
+        for segment in segments:
+            segment.write_notify(0, 0, np.full(1 << 18, 7, np.uint8), 0)
+    else:
+        time.sleep(0.05)
+        for segment in segments:  # what was posted before leaving arrives, and then no more
+            assert segment.waitsome(0, source=1) == 0
+            assert (segment.data == 7).all()
+            with pytest.raises(ph.RankLeft, match="rank 1 has left"):
+                segment.waitsome(1, source=1)
+            with pytest.raises(ph.RankLeft, match="every other rank has left"):
+                segment.waitsome(1, timeout=0)
+            assert segment.fetch_add(1, 0) == 0
+    if finalize:
+        MPI.Finalize()
+
+
+@pytest.mark.parametrize(
+    ("two_hosts", "finalize"),
+    [
+        (False, False),
+        pytest.param(False, True, marks=pytest.mark.slow),
+        pytest.param(True, False, marks=pytest.mark.slow),
+    ],
+)
+def test_leaving_without_close(two_hosts, finalize):
+    job = on_ranks(2, leaving, TWO_NODES if two_hosts else ONE_NODE, finalize, two_hosts=two_hosts)
+    assert two_hosts or job.stdout + job.stderr == ""
+
+
+@pytest.mark.slow
+def test_without_a_helper_thread():
+    on_ranks(2, every_call, ONE_NODE, env={"MPI4PY_RC_THREAD_LEVEL": "funneled"})
