@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from . import messages
 from ._native import ffi, lib
 from .context import Context, communicator
-from .datatypes import Strided, host_array, op_code, solid_views
+from .datatypes import op_code
 from .engine import Engine
-from .errors import Error, seconds, whole_number
+from .errors import Error, seconds
 from .mpi import MPI
 from .notify import advance_all, in_flight
+from .overlap import refuse_races
 from .resource import Resource
 from .transport.choice import transport_name
-from .transport.link import Round, Route, Transfer
+from .transport.link import Round, Route
 
 _exchange = lib.ph_exchange
 
@@ -114,18 +116,20 @@ class Replayable(Resource):
 class Plan(Replayable):
     """Any set of transfers between arrays, compiled once and replayed. Collective.
 
-    `sends` and `receives` hold `(rank, view)` pairs, with NumPy views of any strides. What one
-    rank sends to another fills that rank's receives from it, in the order of the lists, and each
-    view in C order. Nothing that is sent may also be received into.
+    `sends` and `receives` hold `(rank, buffer)` or `(rank, buffer, tag)`. A buffer is a NumPy
+    view of any strides, taken in C order, or one of mpi4py's specifications, such as
+    `[array, count, datatype]`. What one rank sends to another fills that rank's receives from it
+    with the same tag, 0 unless given, in the order of the lists. `MPI.PROC_NULL` is skipped.
+    Nothing that is sent may also be received into.
 
     With `op` ("sum", "min", "max", "prod" or "replace"), receives may overlap, and are combined
-    with what is there in the order of the list. Without it they must not overlap.
+    with what is there in the order of their tags, then of the list. Without it they must not.
     """
 
     def __init__(
         self,
-        sends: Iterable[tuple[int, Any]] = (),
-        receives: Iterable[tuple[int, Any]] = (),
+        sends: Iterable[Sequence[Any]] = (),
+        receives: Iterable[Sequence[Any]] = (),
         *,
         comm: MPI.Comm | None = None,
         op: str | None = None,
@@ -135,12 +139,15 @@ class Plan(Replayable):
         context = Context.acquire(communicator(comm))
         try:
             with context.together("Plan") as facts:
-                outgoing = _transfers(context, sends, "sends")
-                incoming = _transfers(context, receives, "receives")
+                sent = messages.parse(context, sends, "sends")
+                expected = messages.parse(context, receives, "receives")
+                outgoing, incoming = messages.transfers(sent), messages.transfers(expected)
+                refuse_races(outgoing, incoming, reduces=op is not None)
                 code = op_code("replace" if op is None else op, {t.piece.dtype for t in incoming})
                 facts["op"] = op
                 facts["transport"] = transport = transport_name(transport)
                 timeout = seconds(timeout)
+            messages.match(context, sent, expected)
             round_ = Round(outgoing, incoming, reduces=op is not None, ordered=op is not None)
             super().__init__(context, [[round_]], transport=transport, timeout=timeout, op=code)
         except Error:
@@ -150,24 +157,6 @@ class Plan(Replayable):
     def _free(self) -> None:
         super()._free()
         self._context.release()
-
-
-def _transfers(context: Context, pairs: Iterable[tuple[int, Any]], what: str) -> list[Transfer]:
-    transfers = []
-    for k, pair in enumerate(pairs):
-        name = f"{what}[{k}]"
-        if not isinstance(pair, tuple | list) or len(pair) != 2:
-            raise Error(f"{name} must be a (rank, view) pair")
-        rank = whole_number(pair[0], f"the rank of {name}", None)
-        if rank == MPI.PROC_NULL:
-            continue
-        if not 0 <= rank < context.size:
-            raise Error(f"{name} names rank {rank}, but the communicator has {context.size} ranks")
-        view = host_array(pair[1], writable=what == "receives")
-        transfers += [
-            Transfer(rank, Strided.of(part), name) for part in solid_views(view) if part.size
-        ]
-    return transfers
 
 
 def move_once(context: Context, round_: Round, what: str) -> None:
