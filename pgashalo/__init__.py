@@ -13,6 +13,7 @@ from .abort import abort_on_exception
 from .errors import Error, RankLeft, Timeout
 
 if TYPE_CHECKING:
+    from . import flow
     from .context import together
     from .field import Block, Field
     from .grid import Grid
@@ -46,6 +47,7 @@ __all__ = [
     "abort_on_exception",
     "communication_graph",
     "detect_machine",
+    "flow",
     "require_memory",
     "together",
     "world",
@@ -73,6 +75,8 @@ _MODULES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
+        if name == "flow":
+            return importlib.import_module(f"{__name__}.{name}")
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         value = getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

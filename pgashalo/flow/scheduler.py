@@ -1,0 +1,252 @@
+"""Replays a step: each node runs once those before it have ended.
+
+The calling thread moves all the data, so MPI is never called from another. Without workers it
+makes the calls too, and looks at the exchanges in flight between any two of them.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections import deque
+from heapq import heappop, heappush
+from queue import Empty, SimpleQueue
+from time import perf_counter_ns
+
+from ..context import Context
+from ..notify import Waiter, in_flight
+from .alarm import Alarm
+from .nodes import Exchange, Node, Step
+from .trace import Event
+
+
+class Flight:
+    """An exchange under way, and its links that have not been seen to finish."""
+
+    def __init__(self, node: Node, exchange: Exchange) -> None:
+        self.node, self.exchange, self.engine = node, exchange, exchange.engine
+        self.arrivals = dict(node.arrivals)
+        self.began = perf_counter_ns()
+
+
+class Scheduler:
+    """Runs steps on the calling thread alone."""
+
+    def __init__(self, context: Context, alarm: Alarm, timeout: float | None) -> None:
+        self._context, self._alarm, self._timeout = context, alarm, timeout
+        self.events: list[Event] | None = None  # a list while a trace is being taken
+        self.failure: tuple[Node, BaseException] | None = None  # the first that a task raised
+        self._nodes: list[Node] = []
+        self._missing: list[int] = []  # for each node, how many it still waits for
+        self._ready: list[int] = []  # a heap of calls
+        self._startable: deque[Node] = deque()
+        self._flights: list[Flight] = []
+        self._left = 0
+
+    def begin(self, step: Step) -> None:
+        """Make `step` the one to `finish`."""
+        self._nodes, self._missing, self._left = step.nodes, step.missing.copy(), len(step.nodes)
+        self._startable.extend(step.exchanges)
+        self._ready += step.calls
+
+    def finish(self) -> None:
+        """Run what is left of the step."""
+        ready = self._ready
+        while self._left:
+            if self._flights:
+                self._poll()
+            if self._startable:
+                self._start()
+            elif ready:
+                node = self._nodes[heappop(ready)]
+                self._call(node, 0)
+                self._release(node)
+            elif self._left:
+                self._idle()
+
+    def settle(self) -> None:
+        """After a failure: return once no task is running."""
+
+    def stop(self) -> None:
+        """End the threads."""
+
+    def _call(self, node: Node, thread: int) -> None:
+        events = self.events
+        began = 0 if events is None else perf_counter_ns()
+        try:
+            node.call()  # type: ignore[misc]
+        except BaseException as error:
+            self.failure = self.failure or (node, error)
+            raise
+        finally:
+            if events is not None:
+                events.append(Event(node.name, thread, began, perf_counter_ns(), node.block))
+
+    def _release(self, node: Node) -> None:
+        self._left -= 1
+        missing = self._missing
+        for later in node.successors:
+            number = later.number
+            missing[number] -= 1
+            if not missing[number]:
+                if later.call:
+                    heappush(self._ready, number)
+                else:
+                    self._startable.append(later)
+
+    def _arrived(self, node: Node) -> None:
+        self._release(node)
+
+    def _start(self) -> None:
+        node = self._startable.popleft()
+        assert node.exchange
+        self._flights.append(Flight(node, node.exchange))
+        node.exchange.start()
+
+    def _poll(self) -> bool:
+        """Advance the exchanges, release the nodes that they let run, and say if any link ended."""
+        moved = False
+        for flight in tuple(self._flights):
+            if flight.engine.advance():
+                self._land(flight)
+                moved = True
+            elif len(flight.node.arrivals) > 1:
+                pending = flight.engine.pending()
+                if len(pending) < len(flight.arrivals):
+                    self._notify(flight, flight.arrivals.keys() - {link.rank for link in pending})
+                    moved = True
+        return moved
+
+    def _notify(self, flight: Flight, ranks: set[int]) -> None:
+        for rank in ranks:
+            self._record(f"{flight.node.name}, rank {rank}", None, flight.began)
+            self._arrived(flight.arrivals.pop(rank))
+
+    def _land(self, flight: Flight) -> None:
+        self._flights.remove(flight)
+        flight.engine.wait(None)
+        if flight.exchange.end:
+            flight.exchange.end()
+        if not flight.node.arrivals:
+            self._record(flight.node.name, None, flight.began)
+        self._notify(flight, set(flight.arrivals))
+        self._arrived(flight.node)
+
+    def _record(self, name: str, thread: int | None, began: int) -> None:
+        if self.events is not None:
+            self.events.append(Event(name, thread, began, perf_counter_ns(), None))
+
+    def _idle(self) -> None:
+        """Wait for a link, with nothing else to do. Only this counts towards the time-out."""
+        began = perf_counter_ns()
+        try:
+            self._context.waiter.until(
+                self._poll, self._explain, timeout=self._timeout, check=self._check
+            )
+        finally:
+            self._record("waiting", 0, began)
+
+    def _explain(self) -> str:
+        return "; ".join(f"{f.node.name}: {f.engine._explain()}" for f in self._flights)
+
+    def _check(self) -> None:
+        try:
+            for flight in self._flights:
+                flight.engine._check_neighbours()
+        finally:
+            self._alarm.check()  # if a rank failed before it left, that says more
+
+
+class Pool(Scheduler):
+    """Runs the calls on worker threads, which take them from the heap themselves."""
+
+    def __init__(self, context: Context, alarm: Alarm, timeout: float | None, workers: int) -> None:
+        super().__init__(context, alarm, timeout)
+        self._lock = threading.Lock()  # guards the counts and the heap
+        self._work = threading.Condition(self._lock)
+        self._bell: SimpleQueue[None] = SimpleQueue()  # wakes the calling thread
+        self._running = 0
+        self._stopped = False
+        # While tasks run, the calling thread sleeps between polls, and leaves them the cores.
+        self._polite = Waiter(context.waiter.poll, crowded=True)
+        self._threads = [
+            threading.Thread(target=self._serve, args=(k,), name=f"worker {k}", daemon=True)
+            for k in range(1, workers + 1)
+        ]
+
+    def begin(self, step: Step) -> None:
+        for thread in self._threads:
+            if thread.ident is None:
+                thread.start()
+        with self._lock:
+            super().begin(step)
+            self._work.notify(len(self._ready))
+
+    def finish(self) -> None:
+        while True:
+            with self._lock:
+                left, startable = self._left, bool(self._startable)
+                busy = bool(self._running or self._ready)
+            if self.failure:
+                raise self.failure[1]
+            if not left:
+                return
+            if startable:
+                self._start()
+            elif not busy:
+                self._idle()
+            elif in_flight or self._flights:
+                self._polite.until(self._stirred, check=self._check, nap=self._nap)
+            else:
+                self._bell.get()
+
+    def _stirred(self) -> bool:
+        """Whether a link has ended, or the workers need the calling thread."""
+        if self._poll():
+            return True
+        with self._lock:
+            return bool(self._startable or self.failure or not (self._running or self._ready))
+
+    def _nap(self, nanoseconds: int) -> None:
+        with contextlib.suppress(Empty):
+            self._bell.get(timeout=nanoseconds / 1e9)
+
+    def _arrived(self, node: Node) -> None:
+        with self._lock:
+            self._release(node)
+            self._work.notify(len(self._ready))
+
+    def _serve(self, thread: int) -> None:
+        ready = self._ready
+        with self._lock:
+            while not self._stopped:
+                if not ready or self.failure:
+                    self._work.wait()
+                    continue
+                node = self._nodes[heappop(ready)]
+                if ready:
+                    self._work.notify()
+                self._running += 1
+                self._lock.release()
+                try:
+                    self._call(node, thread)
+                except BaseException:  # it is in `failure`, which the calling thread raises
+                    self._lock.acquire()
+                else:
+                    self._lock.acquire()
+                    self._release(node)
+                self._running -= 1
+                idle = not self._running and (self._stopped or not ready)
+                if (idle or self._startable or self.failure) and self._bell.empty():
+                    self._bell.put(None)
+
+    def stop(self) -> None:
+        with self._lock:
+            self._stopped = True
+            self._work.notify_all()
+
+    def settle(self) -> None:
+        self.stop()
+        for thread in self._threads:
+            if thread.ident is not None:
+                thread.join()

@@ -1,0 +1,221 @@
+"""What tasks declare, and the checks of those declarations."""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..context import Context
+from ..datatypes import Array
+from ..errors import Error, one_of
+from ..field import Field
+from ..grid import Grid
+from ..layout import ghost_widths
+from ..mesh import MeshField
+from ..plan import Replayable
+from ..resource import Resource
+from .data import Buffers, Reduction
+
+Datum = Field | MeshField | Buffers | Reduction | Array
+
+
+@dataclass(frozen=True, eq=False)
+class Read:
+    """An entry of `reads=` that says more than the data alone would.
+
+    `ghosts`, given like `halo=`, is how many of a field's ghosts the task reads, and `stencil`
+    is "star" if it needs no edges or corners. With `old`, the task reads what was there when the
+    step began, and so runs before the writers.
+    """
+
+    data: Datum
+    _: KW_ONLY
+    ghosts: Any = 0
+    stencil: str = "box"
+    old: bool = False
+
+
+class Task:
+    """A task of a graph, to be named in `after=`. `name` appears in messages and traces."""
+
+    def __init__(self, name: str, reads: list[Read], writes: list[Datum], after: list[Task]):
+        self.name = name
+        self._reads, self._writes, self._after = reads, writes, after
+        # Once each, in the order of the function's arguments.
+        self._data = list({id(d): d for d in [*(r.data for r in reads), *writes]}.values())
+        # What the task does: it calls a function, replays a plan, or shifts buffers.
+        self._function: Callable[..., Any] | None = None
+        self._reduction: Reduction | None = None
+        self._plan: Replayable | None = None
+        self._shifted: Buffers | None = None
+        self._ends: tuple[int | None, int | None] = (None, None)  # a shift's target and source
+
+    def __repr__(self) -> str:
+        return f"<Task {self.name!r}>"
+
+    @property
+    def _grid(self) -> Grid | None:
+        """The grid on whose blocks the function runs; None if it runs once on each rank."""
+        grids = [datum.grid for datum in self._data if isinstance(datum, Field)]
+        return grids[0] if grids and self._function else None
+
+    def _call(self, function: Any) -> None:
+        """Make this a task that calls `function`, if that can take the task's data."""
+        if not callable(function):
+            raise Error(f"a task needs a function, not {function!r}")
+        self._function = function
+        fields = [datum for datum in self._data if isinstance(datum, Field)]
+        for field in fields:
+            if field.grid is not fields[0].grid:
+                raise Error(f"fields {fields[0].name!r} and {field.name!r} are not of one grid")
+        try:
+            inspect.signature(function).bind(*self._data)
+        except ValueError:  # a built-in function need not have a signature
+            pass
+        except TypeError as error:
+            raise Error(
+                f"task {self.name!r} is given {len(self._data)} arguments, one for each thing that "
+                f"it reads or writes, but its function cannot take them: {error}"
+            ) from None
+
+
+class TaskList:
+    """The tasks of one graph, in the order of their declaration."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self.tasks: list[Task] = []
+        self._names: set[str] = set()
+        self._known: dict[int, Task] = {}  # by its id, and by that of its reduction
+        self._numbers: dict[int, int] = {}  # of the data, by id, which ranks can compare
+
+    def new(self, facts: dict[str, Any], name: str, reads: Any, writes: Any, after: Any) -> Task:
+        """A checked task, for `add`. `facts` gets what all ranks must agree on."""
+        for other in as_list(after, "after"):
+            if id(other) not in self._known:
+                raise Error(f"after takes tasks and reductions of this graph, not {other!r}")
+        names = itertools.chain([str(name)], (f"{name} {k}" for k in itertools.count(2)))
+        task = Task(
+            next(name for name in names if name not in self._names),
+            [checked_read(entry) for entry in as_list(reads, "reads")],
+            [checked_datum(entry, "writes") for entry in as_list(writes, "writes")],
+            [self._known[id(other)] for other in as_list(after, "after")],
+        )
+        tags = {}
+        for k, datum in enumerate(task._data):
+            self._check_use(task, datum)
+            number = self._numbers.get(id(datum), len(self._numbers) + k)
+            tags[id(datum)] = (
+                f"field number {datum._serial}" if isinstance(datum, Field) else f"data {number}"
+            )
+        facts["the task"] = task.name
+        facts["reads"] = [(tags[id(r.data)], r.ghosts, r.stencil, bool(r.old)) for r in task._reads]
+        facts["writes"] = [tags[id(datum)] for datum in task._writes]
+        facts["after"] = [other.name for other in task._after]
+        return task
+
+    def add(self, task: Task) -> None:
+        """Keep `task`, once all ranks have accepted it."""
+        self.tasks.append(task)
+        self._names.add(task.name)
+        self._known[id(task)] = self._known[id(task._reduction or task)] = task
+        for datum in task._data:
+            self._numbers.setdefault(id(datum), len(self._numbers))
+
+    def require_mine(self, resource: Resource, what: str) -> None:
+        """Refuse what is closed, or lies on another communicator."""
+        resource._require_open()
+        if resource._context is not self._context:
+            raise Error(f"{what} is on another communicator than the graph: give Graph that one")
+
+    def _check_use(self, task: Task, datum: Datum) -> None:
+        reads = [read for read in task._reads if read.data is datum]
+        writes = sum(other is datum for other in task._writes)
+        if isinstance(datum, Field):
+            self.require_mine(datum, f"field {datum.name!r}")
+        elif isinstance(datum, Buffers) and datum._owner is not self:
+            raise Error(f"buffers {datum.name!r} belong to another graph")
+        elif isinstance(datum, Reduction):
+            if writes or id(datum) not in self._known:
+                raise Error("a reduction can only be read, and only by tasks of its own graph")
+            if reads[0].old and datum._value is None:
+                raise Error("to be read with old=True, a reduction needs initial=")
+        if len(reads) > 1 or writes > 1:
+            raise Error(f"task {task.name!r} lists {describe(datum, self.tasks)} twice")
+
+
+def as_list(items: Any, what: str) -> list[Any]:
+    """The entries of an argument that takes one thing or several."""
+    if isinstance(items, Mapping | set | frozenset):
+        raise Error(f"{what} must be a list, not a {type(items).__name__}")
+    return list(items) if isinstance(items, list | tuple) else [items]
+
+
+def checked_datum(datum: Any, what: str) -> Datum:
+    """`datum`, if tasks can declare it."""
+    if not isinstance(datum, Field | MeshField | Buffers | Reduction | np.ndarray):
+        raise Error(
+            f"{what} takes fields, NumPy arrays, buffers and reductions, not {type(datum).__name__}"
+        )
+    if isinstance(datum, Field | MeshField) and datum.closed:
+        raise Error(f"field {datum.name!r} is closed")
+    return datum
+
+
+def checked_read(entry: Any) -> Read:
+    """An entry of `reads=` as a `Read`, whose `ghosts` are pairs of widths, or None if unneeded."""
+    read = entry if isinstance(entry, Read) else Read(entry)
+    field = checked_datum(read.data, "reads")
+    one_of(read.stencil, ("box", "star"), "stencil")
+    if not isinstance(read.old, bool | np.bool_):
+        raise Error(f"old must be True or False, not {read.old!r}")
+    if not isinstance(field, Field):
+        if np.any(read.ghosts):
+            raise Error("only a grid's fields have ghosts=; for a mesh, pass a Halo to transfer()")
+        return replace(read, ghosts=None)
+    widths = ghost_widths(read.ghosts, len(field.halo), "ghosts")
+    if np.any(np.greater(widths, field.halo)):
+        raise Error(f"ghosts {widths} reach beyond the halo {field.halo} of field {field.name!r}")
+    # The interior of a staggered field ends in a plane that the next block owns.
+    return replace(read, ghosts=widths if np.any(widths) or any(field.staggered) else None)
+
+
+def describe(datum: Datum, tasks: Sequence[Task]) -> str:
+    """`datum` as messages name it."""
+    if isinstance(datum, Field | MeshField):
+        return f"field {datum.name!r}"
+    if isinstance(datum, Buffers):
+        return f"buffers {datum.name!r}"
+    if isinstance(datum, Reduction):
+        return f"the result of {next(t.name for t in tasks if t._reduction is datum)!r}"
+    return f"an array of shape {datum.shape}"
+
+
+def refuse_aliases(tasks: Sequence[Task]) -> None:
+    """Data is told apart by identity, so two names for memory that is written would race."""
+    users = {id(datum): (datum, task) for task in reversed(tasks) for datum in task._data}
+    written = {id(datum) for task in tasks for datum in task._writes}
+    views = {key: _views(datum) for key, (datum, _) in users.items()}
+    for a, b in itertools.combinations(users, 2):
+        # Two fields with as many blocks are compared block by block.
+        pair_up = zip if len(views[a]) == len(views[b]) else itertools.product
+        if (a in written or b in written) and any(
+            np.shares_memory(x, y) for x, y in pair_up(views[a], views[b])
+        ):
+            one, other = (f"{describe(d, tasks)} of {t.name!r}" for d, t in (users[b], users[a]))
+            raise Error(f"{one} and {other} share memory: declare the same object in both places")
+
+
+def _views(datum: Datum) -> list[Array]:
+    if isinstance(datum, Field):
+        return [block.data for block in datum.blocks]
+    if isinstance(datum, MeshField):
+        return [datum.data]
+    if isinstance(datum, Buffers):
+        return datum._arrays
+    return [] if isinstance(datum, Reduction) else [datum]
