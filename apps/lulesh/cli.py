@@ -37,6 +37,7 @@ def run_cycles(options: Options, simulation: Simulation) -> float:
         simulation.step()
         if progress:
             progress.update(clock)
+    simulation.settle()
     return perf_counter() - began
 
 

@@ -1,4 +1,4 @@
-"""The cycle: three kernels, with an exchange or a reduction after each."""
+"""The cycle: three kernels, two exchanges and a reduction."""
 
 from __future__ import annotations
 
@@ -66,18 +66,27 @@ class Simulation:
         self._shared_nodes = ph.Halo(self._force, transport=transport)
         self._gradient_halo = ph.Halo(*self._gradients, stencil="star", transport=transport)
         self._mine = np.full(lib.FOUND_COMPONENTS, math.inf)
+        if state.owns_zones:
+            self._mine[lib.FOUND_COURANT] = state.clock.courant_limit
+            self._mine[lib.FOUND_HYDRO] = state.clock.hydro_limit
         self._found = self._mine.copy()
         self._minimum = MPI.MIN
         self._block = self._describe_block() if state.owns_zones else None
 
     def step(self) -> None:
-        """Run one cycle. Raises `Breakdown` if a zone inverts or passes the limit on q."""
+        """Run one cycle, but leave its limits and faults to the next `step`, or to `settle`.
+
+        The forces do not depend on the time step, so they need not wait for the reduction. A rank
+        that is late with its costly regions can then catch up while one with more zones works.
+        """
         clock, block, kernels = self.state.clock, self._block, self._kernels
-        clock.advance()
         began = perf_counter()
         if block:
             kernels.add_forces(block)
         forces_ready = perf_counter()
+        self.settle()
+        clock.advance()
+        step_chosen = perf_counter()
         # Each shared node is summed once, by its owner, so all its copies move alike.
         self._shared_nodes.accumulate()
         self._shared_nodes.exchange()
@@ -89,31 +98,38 @@ class Simulation:
         gradients_shared = perf_counter()
         if block:
             kernels.update_gas(block)
-        gas_ready = perf_counter()
-        self.state.grid.comm.Allreduce(self._mine, self._found, self._minimum)
 
-        exchanging = (forces_summed - forces_ready) + (gradients_shared - gradients_ready)
-        self.timings.reducing += perf_counter() - gas_ready
+        reducing = step_chosen - forces_ready
+        exchanging = (forces_summed - step_chosen) + (gradients_shared - gradients_ready)
+        self.timings.reducing += reducing
         self.timings.exchanging += exchanging
-        self.timings.computing += gas_ready - began - exchanging
+        self.timings.computing += perf_counter() - began - reducing - exchanging
+
+    def settle(self) -> None:
+        """Combine what the blocks have found, which completes the state. Collective.
+
+        Raises `Breakdown` if a zone has inverted or passed the limit on q.
+        """
+        clock = self.state.clock
+        self.state.grid.comm.Allreduce(self._mine, self._found, self._minimum)
         found = self._found.tolist()
-        if min(found[lib.FOUND_TANGLED :]) < math.inf:
+        if min(found[lib.FOUND_INVERTED :]) < math.inf:
             raise self._breakdown(found)
         clock.courant_limit, clock.hydro_limit = found[lib.FOUND_COURANT], found[lib.FOUND_HYDRO]
 
     def _breakdown(self, found: list[float]) -> Breakdown:
-        """The earliest fault of the cycle, since the later ones may be its consequences."""
+        """The earliest fault, since the later ones may be its consequences."""
         limit = f"the artificial viscosity q is above its limit of {self.problem.q_limit:g}"
         causes = [
-            (lib.FOUND_TANGLED, "inverted zone: its Jacobian is not positive", VOLUME_STATUS),
             (lib.FOUND_INVERTED, "inverted zone: its volume is not positive", VOLUME_STATUS),
             (lib.FOUND_VISCOUS, f"{limit} (see --q-limit)", VISCOSITY_STATUS),
+            (lib.FOUND_TANGLED, "inverted zone: its Jacobian is not positive", VOLUME_STATUS),
         ]
         index, cause, status = next(entry for entry in causes if found[entry[0]] < math.inf)
+        cycle = self.state.clock.cycle + (index == lib.FOUND_TANGLED)  # the forces run ahead
         zone = int(found[index])
         z, y, x = np.unravel_index(zone, self.problem.shape)
-        where = f"cycle {self.state.clock.cycle}, zone {zone} (x={x}, y={y}, z={z})"
-        return Breakdown(f"{where}: {cause}", status)
+        return Breakdown(f"cycle {cycle}, zone {zone} (x={x}, y={y}, z={z}): {cause}", status)
 
     def _describe_block(self) -> Any:
         problem, state = self.problem, self.state

@@ -95,6 +95,7 @@ def invert_a_zone():
                 message = rf"cycle 2, zone 196 \(x=4, y=2, z=5\): inverted zone: its {cause}"
                 with pytest.raises(Breakdown, match=message):
                     simulation.step()
+                    simulation.settle()
 
 
 def test_every_rank_fails_or_succeeds_alike(tmp_path):

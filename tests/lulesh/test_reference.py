@@ -75,6 +75,7 @@ def test_two_ranks_on_each_transport(tmp_path):
     on_ranks(2, solve, str(tmp_path), SHORT, *EACH_TRANSPORT)
 
 
+@pytest.mark.slow
 def test_more_ranks_than_planes_of_zones(tmp_path):
     on_ranks(5, solve, str(tmp_path), [0])
 
@@ -151,6 +152,7 @@ def change_partitions(number, every):
         simulation = Simulation(problem, state)
         for _ in range(every):
             simulation.step()
+        simulation.settle()
     if results := collect_results(options, state, 0.0):
         assert_same_physics(vars(results), case)
         assert results.eos_evaluations_per_cycle == case["eos_evaluations_per_cycle"]
@@ -181,5 +183,6 @@ def compare_cuts_along_x():
                 np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-9)
 
 
+@pytest.mark.kernels
 def test_rows_may_end_anywhere_in_a_vector_or_strip():
     on_ranks(2, compare_cuts_along_x)

@@ -38,6 +38,7 @@ def test_regions_are_the_references(case):
     assert work == case["eos_evaluations_per_cycle"]
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize("tiles", [1, 3])
 def test_a_zones_region_does_not_depend_on_its_block(tiles):
     problem, random = Problem(12, tiles=tiles), np.random.default_rng(0)
