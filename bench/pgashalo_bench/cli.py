@@ -11,6 +11,7 @@ import pgashalo as ph
 
 # Each module has a one-line docstring, `add_arguments(parser)` and `run(args) -> int`.
 BENCHMARKS: dict[str, str] = {
+    "colloids": "colloids",
     "contention": "contention",
     "halo": "halo",
     "lulesh": "lulesh",

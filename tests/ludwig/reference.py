@@ -23,7 +23,8 @@ def cases(*patterns):
         root = OURS if "/own-" in pattern else THEIRS
         if not root.is_dir():
             pytest.skip("../shared is absent")
-        assert (matches := sorted(root.glob(pattern))), pattern
+        matches = sorted(root.glob(pattern))
+        assert matches, pattern
         found += matches
     return found
 
