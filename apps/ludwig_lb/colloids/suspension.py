@@ -123,7 +123,7 @@ class Suspension:
         lib.colloid_fill(
             world, block, copies, sums, pointer("colloid_refill", refills), len(refills)
         )
-        lib.colloid_find_links(world, block, copies, sums, count)
+        lib.colloid_find_links(world, block, copies, sums)
         self._coupling.protect_exposed_links()
         if self._coupling.owes_phi:
             totals = pointer("colloid_sums", network.total(self._sums))

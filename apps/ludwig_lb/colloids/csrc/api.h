@@ -1,4 +1,4 @@
-/* What Python sees of the colloids' kernels. docs/ludwig-colloids.md has the method. */
+/* What Python sees of the colloids' kernels. docs/colloids.md has the method. */
 #ifndef LUDWIG_LB_COLLOIDS_API_H
 #define LUDWIG_LB_COLLOIDS_API_H
 #include <stddef.h>
@@ -127,7 +127,7 @@ typedef struct {
     int64_t covered; /* owned sites */
     colloid_list refills; /* colloid_refill, from colloid_remap */
     colloid_list exposed; /* int64, from colloid_find_links: slots of links that leave the block */
-    colloid_list changes, arrivals, surface; /* the kernels' own */
+    colloid_list painted, left, changes, arrivals, surface, link_list; /* the kernels' own */
 } colloid_block;
 
 /* Make solid the sites around each copy's anchor. Without `sums`, the fluid is left as it is.
@@ -140,8 +140,7 @@ void colloid_fill(colloid_world *, colloid_block *, const colloid *copies, collo
                   const colloid_refill *refills, ptrdiff_t refill_count);
 
 /* List the links to owned fluid sites, and add the pressure on links to other solids. */
-void colloid_find_links(colloid_world *, colloid_block *, const colloid *copies, colloid_sums *,
-                        ptrdiff_t count);
+void colloid_find_links(colloid_world *, colloid_block *, const colloid *copies, colloid_sums *);
 
 /* Finite differences: share what the fluid is owed of phi among the faces. Takes totals. */
 void colloid_return_phi(colloid_block *, colloid *copies, const colloid_sums *, ptrdiff_t count);

@@ -96,20 +96,30 @@ INLINE void add_at(double total[MOTIONS], const double d[3], const double vector
     }
 }
 
-/* Room for one more item, or NULL. */
-static inline void *append(colloid_world *world, colloid_list *list, size_t size)
+/* A site that a copy covers, unless another has taken it since. */
+typedef struct {
+    int site[3], copy;
+} painted_site;
+
+/* Make room for `more` items. */
+INLINE bool reserve(colloid_world *world, colloid_list *list, size_t size, ptrdiff_t more)
 {
-    if (list->count == list->capacity) {
-        const ptrdiff_t capacity = 2 * list->capacity + 64;
-        void *items = realloc(list->items, capacity * size);
-        if (!items) {
-            report(world, COLLOID_NO_MEMORY, 0, 0);
-            return NULL;
-        }
-        list->items = items;
-        list->capacity = capacity;
+    if (list->count + more <= list->capacity) return true;
+    const ptrdiff_t capacity = 2 * (list->count + more);
+    void *items = realloc(list->items, capacity * size);
+    if (!items) {
+        report(world, COLLOID_NO_MEMORY, 0, 0);
+        return false;
     }
-    return (char *)list->items + size * list->count++;
+    list->items = items;
+    list->capacity = capacity;
+    return true;
+}
+
+/* One more item, or NULL. */
+INLINE void *append(colloid_world *world, colloid_list *list, size_t size)
+{
+    return reserve(world, list, size, 1) ? (char *)list->items + size * list->count++ : NULL;
 }
 
 #define EACH_ITEM(type, item, list)                                                                \

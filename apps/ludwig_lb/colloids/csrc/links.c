@@ -2,16 +2,28 @@
  *
  * A link runs from a fluid site x along c_p to a covered site y. The sweep has already turned the
  * population round, in the slot A[opposite p](x): these passes weigh it, and correct it there.
- * All the links into y have the moment arm d = y - centre, so they are summed before it is applied.
+ * All the links into y have the moment arm d = y - centre. So the links of one direction need only
+ * their sums of f, f d, 1, d and d d, and the passes over them have no branch that depends on data.
  * The sum of w q over a closed surface is zero, so f - w rho0 stands for f, and rounds less. */
 #include "block.h"
 
+typedef double four __attribute__((vector_size(32), aligned(8)));
+
 /* A covered site with links to owned fluid sites. */
 typedef struct {
+    four arm;         /* d, and then 1 */
+    ptrdiff_t offset; /* in the populations */
     int site[3], copy;
     uint32_t links; /* bit p: from the site at -c_p */
-    double d[3];
 } surface_site;
+
+/* A link is its direction in the low bits, and the number of its surface site above them. */
+typedef uint32_t link;
+enum { DIRECTION_BITS = 5, MOST_SITES = 1 << (32 - DIRECTION_BITS) };
+enum { AHEAD = 48 }; /* links between asking for a slot and using it: few are in the cache */
+
+INLINE int direction_of(link l) { return l & ((1 << DIRECTION_BITS) - 1); }
+INLINE const double *arm_of(const surface_site *y) { return (const double *)&y->arm; }
 
 static const uint32_t ALL_LINKS = (1u << Q) - 2;
 
@@ -76,7 +88,7 @@ static void press(colloid_world *world, const colloid_block *block, const colloi
         }
         EACH_AXIS (a) force[a] += both * C[p][a];
     }
-    add_at(sums->push, y->d, force);
+    add_at(sums->push, arm_of(y), force);
 }
 
 /* The links into a site that is next to, or among, the ghosts: only those from owned sites. */
@@ -95,21 +107,40 @@ static uint32_t edge_links(colloid_world *world, colloid_block *block, const int
     return links;
 }
 
-static void find_links(colloid_world *world, colloid_block *block, const colloid *copies,
-                       colloid_sums *sums, int n)
+static void keep_links(colloid_world *world, colloid_block *block, const surface_site *y)
 {
-    const colloid *p = copies + n;
-    const span s = span_of(block, p, p->anchor, 1);
+    const link first = (link)block->surface.count << DIRECTION_BITS;
+    if (block->surface.count == MOST_SITES) report(world, COLLOID_NO_MEMORY, 0, 0);
+    if (block->surface.count == MOST_SITES || !reserve(world, &block->surface, sizeof *y, 1) ||
+        !reserve(world, &block->link_list, sizeof(link), Q + AHEAD))
+        return;
+    ((surface_site *)block->surface.items)[block->surface.count++] = *y;
+    link *start = block->link_list.items, *next = start + block->link_list.count;
+    UNROLLED (int p = 1; p < Q; p++) {
+        *next = first | p;
+        next += has(y->links, p);
+    }
+    block->link_list.count = next - start;
+}
+
+INLINE void colloid_find_links_kernel_body(colloid_world *world, colloid_block *block, const colloid *copies,
+                            colloid_sums *all)
+{
     ptrdiff_t to_status[Q], to_owner[Q];
     for (int q = 0; q < Q; q++) {
         to_status[q] = -towards(block->status, q);
         to_owner[q] = -towards(block->owner, q);
     }
-    EACH_SITE (site, s) {
+    EACH_ITEM (painted_site, painted, block->painted) {
+        const int n = painted->copy, *site = painted->site;
         const int32_t *owner = AT(int32_t, block->owner, site);
-        if (*owner != n + 1) continue;
-        surface_site y = {.site = {site[X], site[Y], site[Z]}, .copy = n};
-        from_centre(block, p, p->anchor, site, y.d);
+        if (*owner != n + 1 || !within(block, site, 1)) continue;
+        double d[3];
+        from_centre(block, copies + n, copies[n].anchor, site, d);
+        surface_site y = {.arm = {d[X], d[Y], d[Z], 1.0},
+                          .offset = offset_of(array_of(block, 0), site),
+                          .site = {site[X], site[Y], site[Z]},
+                          .copy = n};
         if (within(block, site, 0)) {
             const uint8_t *status = AT(uint8_t, block->status, site);
             uint32_t inner = 0;
@@ -117,23 +148,26 @@ static void find_links(colloid_world *world, colloid_block *block, const colloid
                 y.links |= (uint32_t)(status[to_status[q]] == FLUID) << q;
                 inner |= (uint32_t)(owner[to_owner[q]] == n + 1) << q;
             }
-            sums->faces += __builtin_popcount(~inner & axis_links());
+            all[n].faces += __builtin_popcount(~inner & axis_links());
             const uint32_t solid = ALL_LINKS & ~inner & ~y.links;
-            if (solid) press(world, block, copies, sums, &y, solid);
+            if (solid) press(world, block, copies, all + n, &y, solid);
         }
         if (!within(block, site, -1)) y.links = edge_links(world, block, site);
-        if (!y.links) continue;
-        sums->fluid_faces += __builtin_popcount(y.links & axis_links());
-        surface_site *kept = append(world, &block->surface, sizeof y);
-        if (kept) *kept = y;
+        all[n].fluid_faces += __builtin_popcount(y.links & axis_links());
+        if (y.links) keep_links(world, block, &y);
     }
 }
+DISPATCH(colloid_find_links_kernel, (colloid_world *w, colloid_block *b, const colloid *c, colloid_sums *s),
+         (w, b, c, s))
 
 void colloid_find_links(colloid_world *world, colloid_block *block, const colloid *copies,
-                        colloid_sums *sums, ptrdiff_t count)
+                        colloid_sums *sums)
 {
-    block->surface.count = block->exposed.count = 0;
-    for (int n = 0; n < count; n++) find_links(world, block, copies, sums + n, n);
+    block->surface.count = block->link_list.count = block->exposed.count = 0;
+    colloid_find_links_kernel(world, block, copies, sums);
+    /* Looking ahead from the last links leads to the first site. */
+    if (block->link_list.count)
+        memset((link *)block->link_list.items + block->link_list.count, 0, AHEAD * sizeof(link));
 }
 
 void colloid_return_phi(colloid_block *block, colloid *copies, const colloid_sums *totals,
@@ -160,7 +194,7 @@ static void squirm(const colloid_world *world, const colloid *p, const surface_s
     for (uint32_t links = length > 0.0 ? y->links : 0; links; links &= links - 1) {
         const int q = __builtin_ctz(links);
         double r[3];
-        EACH_AXIS (a) r[a] = y->d[a] - 0.5 * C[q][a];
+        EACH_AXIS (a) r[a] = y->arm[a] - 0.5 * C[q][a];
         const double distance = sqrt(dot(r, r));
         if (distance == 0.0) continue;
         const double cosine = dot(r, p->m) / (distance * length);
@@ -170,7 +204,7 @@ static void squirm(const colloid_world *world, const colloid *p, const surface_s
         sums->slip_mass += slip;
         EACH_AXIS (a) force[a] += slip * C[q][a];
     }
-    add_at(sums->push, y->d, force);
+    add_at(sums->push, arm_of(y), force);
 }
 
 /* The composition's stress on the faces, which the solver has credited to the walls. */
@@ -191,64 +225,111 @@ static void feel_stress(colloid_world *world, const colloid_block *block, const 
         }
 }
 
-/* Add T G T^T to the upper triangle `out`, where T c = (c, d x c) and G is symmetric. */
-INLINE void add_friction(double *out, const double d[3], double g[3][3])
+/* The links of a block, in the order of their copies. */
+typedef struct {
+    const link *next, *end;
+    const surface_site *sites;
+    double *f;
+    ptrdiff_t slots[Q];
+} walk;
+
+INLINE void start_walk(walk *w, const colloid_block *block)
 {
-    double half[3][MOTIONS] = {{0}};
-    UNROLLED (int a = X; a <= Z; a++) add_at(half[a], d, g[a]);
-    UNROLLED (int i = 0; i < MOTIONS; i++) {
-        double row[MOTIONS] = {0};
-        add_at(row, d, (double[3]){half[X][i], half[Y][i], half[Z][i]});
-        UNROLLED (int j = i; j < MOTIONS; j++) *out++ += row[j];
+    w->next = block->link_list.items;
+    w->end = w->next ? w->next + block->link_list.count : NULL;
+    w->sites = block->surface.items;
+    w->f = array_of(block, 0)->at;
+    find_slots(array_of(block, 0), w->slots);
+}
+
+INLINE const surface_site *site_of(const walk *w, link l) { return w->sites + (l >> DIRECTION_BITS); }
+
+INLINE double *slot_of(const walk *w, link l)
+{
+    return w->f + site_of(w, l)->offset + w->slots[direction_of(l)];
+}
+
+/* Each link `l` of the next copy. */
+#define EACH_LINK(l, w, n)                                                                         \
+    for (link l; (w).next < (w).end && site_of(&(w), l = *(w).next)->copy == (n);                  \
+         __builtin_prefetch(slot_of(&(w), (w).next++[AHEAD]), 1))
+
+/* The sums over a copy's links in one direction. With e = (d, 1): of f e, and of e e^T. */
+typedef struct {
+    four f, by[3];
+    double count;
+} moments;
+
+/* q = K e for the links along c. This is row i of K times `e`. */
+INLINE double q_of(int p, int i, four e)
+{
+    if (i < 3) return C[p][i] ? C[p][i] * e[3] : -0.0;
+    const int b = (i + 1) % 3, c = (i + 2) % 3;
+    return (C[p][c] ? C[p][c] * e[b] : -0.0) - (C[p][b] ? C[p][b] * e[c] : 0.0);
+}
+
+/* Opposite directions have opposite K, so they are taken together. */
+INLINE void add_moments(colloid_sums *sums, const moments m[Q])
+{
+    UNROLLED (int p = 1; p <= PAIRS; p++) {
+        const moments *in = m + p, *out = m + Q - p;
+        const four e_in = {in->by[X][3], in->by[Y][3], in->by[Z][3], in->count};
+        const four e_out = {out->by[X][3], out->by[Y][3], out->by[Z][3], out->count};
+        const four net = weight(p) * (e_in - e_out), push = 2.0 * (in->f - out->f);
+        four both[4] = {[3] = weight(p) * (e_in + e_out)};
+        UNROLLED (int a = X; a <= Z; a++) both[a] = weight(p) * (in->by[a] + out->by[a]);
+        sums->w += both[3][3];
+        double *entry = sums->wqq;
+        UNROLLED (int i = 0; i < MOTIONS; i++) {
+            sums->wq[i] += q_of(p, i, net);
+            sums->push[i] += q_of(p, i, push);
+            four row;
+            UNROLLED (int k = 0; k < 4; k++) row[k] = q_of(p, i, both[k]);
+            UNROLLED (int j = i; j < MOTIONS; j++) *entry++ += q_of(p, j, row);
+        }
     }
 }
 
-/* 1 or 0. Arithmetic is faster here than branches, which cannot be predicted. */
-INLINE double on(uint32_t links, int p) { return links >> p & 1; }
-
-/* The slot of link p if it exists, and else that of the covered site itself, which is unused. */
-INLINE ptrdiff_t slot_or_spare(const ptrdiff_t slots[Q], uint32_t links, int p)
+INLINE void colloid_sum_links_kernel_body(colloid_world *world, const colloid_block *block, colloid_sums *all)
 {
-    return slots[p] & -(ptrdiff_t)(links >> p & 1);
+    double rest[Q];
+    for (int p = 0; p < Q; p++) rest[p] = weight(p) * world->rho0;
+    walk w;
+    for (start_walk(&w, block); w.next < w.end;) {
+        const int n = site_of(&w, *w.next)->copy;
+        moments m[Q] = {0};
+        EACH_LINK (l, w, n) {
+            const surface_site *y = site_of(&w, l);
+            moments *mine = m + direction_of(l);
+            mine->f += (*slot_of(&w, l) - rest[direction_of(l)]) * y->arm;
+            UNROLLED (int a = X; a <= Z; a++) mine->by[a] += arm_of(y)[a] * y->arm;
+            mine->count += 1.0;
+        }
+        colloid_sums sums = {0};
+        add_moments(&sums, m);
+        /* The sweep has credited every blocked link to the walls. */
+        EACH_AXIS (a) world->wall_momentum[a] -= sums.push[a] + 2.0 * (world->rho0 - 1.0) * sums.wq[a];
+        colloid_add(&sums, &(int64_t){n}, 1, all);
+    }
 }
+DISPATCH(colloid_sum_links_kernel, (colloid_world *w, const colloid_block *b, colloid_sums *s), (w, b, s))
 
 void colloid_sum_links(colloid_world *world, const colloid_block *block, const colloid *copies,
                        colloid_sums *all)
 {
+    colloid_sum_links_kernel(world, block, all);
     const lb_array *array = array_of(block, 0);
     ptrdiff_t slots[Q];
     find_slots(array, slots);
     EACH_ITEM (surface_site, y, block->surface) {
         colloid_sums *sums = all + y->copy;
-        double *f = AT(double, array, y->site);
-        double w = 0.0, wc[3] = {0}, wcc[3][3] = {{0}}, force[3] = {0};
-        f[0] = 0.0;
-        UNROLLED (int p = 1; p <= PAIRS; p++) {
-            const double in = weight(p) * on(y->links, p), out = weight(p) * on(y->links, Q - p);
-            const double net = (f[slot_or_spare(slots, y->links, p)] - in * world->rho0) -
-                               (f[slot_or_spare(slots, y->links, Q - p)] - out * world->rho0);
-            w += in + out;
-            UNROLLED (int a = X; a <= Z; a++) {
-                if (!C[p][a]) continue;
-                force[a] += C[p][a] * 2.0 * net;
-                wc[a] += C[p][a] * (in - out);
-                UNROLLED (int b = X; b <= Z; b++)
-                    if (C[p][b]) wcc[a][b] += C[p][a] * C[p][b] * (in + out);
-            }
-        }
-        sums->w += w;
-        add_at(sums->wq, y->d, wc);
-        add_at(sums->push, y->d, force);
-        add_friction(sums->wqq, y->d, wcc);
-        /* The sweep has credited every blocked link to the walls. */
-        EACH_AXIS (a) world->wall_momentum[a] -= force[a] + 2.0 * (world->rho0 - 1.0) * wc[a];
-
-        if (copies[y->copy].active) squirm(world, copies + y->copy, y, f, slots, sums);
+        if (copies[y->copy].active)
+            squirm(world, copies + y->copy, y, AT(double, array, y->site), slots, sums);
         if (block->potentials) feel_stress(world, block, y, sums);
         for (uint32_t links = block->sets[1] ? y->links : 0; links; links &= links - 1) {
             const int p = __builtin_ctz(links);
             const double phi = weight(p) * AT(double, block->phi, y->site)[-towards(block->phi, p)];
-            add_at(sums->w_phi_q, y->d, (double[3]){phi * C[p][X], phi * C[p][Y], phi * C[p][Z]});
+            add_at(sums->w_phi_q, arm_of(y), (double[3]){phi * C[p][X], phi * C[p][Y], phi * C[p][Z]});
         }
     }
 }
@@ -270,7 +351,7 @@ static void bounce_order(const colloid_block *block, colloid *copies, const coll
         const colloid *p = copies + y->copy;
         const double *phi = AT(double, block->phi, y->site), owed = p->delta_phi / totals[y->copy].w;
         double *h = AT(double, array, y->site), u[3];
-        surface_velocity(p, y->d, u);
+        surface_velocity(p, arm_of(y), u);
         for (uint32_t links = y->links; links; links &= links - 1) {
             const int q = __builtin_ctz(links);
             h[slots[q]] -= weight(q) * (6.0 * phi[-towards(block->phi, q)] * along(q, u) - owed);
@@ -280,25 +361,37 @@ static void bounce_order(const colloid_block *block, colloid *copies, const coll
         if (totals[n].w > 0.0) copies[n].delta_phi = 6.0 * times_motion(totals[n].w_phi_q, copies + n);
 }
 
-/* f loses 6 w rho0 (q - mean q).V, and its share w / W of the mass that has been created. */
+/* f loses 6 w rho0 (q - mean q).V, and its share w / W of the mass that has been created.
+ * As q.V = c.v + d.(c x w), that is a product with (d, 1) for each direction. */
+INLINE void colloid_bounce_kernel_body(const colloid_world *world, const colloid_block *block,
+                        const colloid *copies, const colloid_sums *totals)
+{
+    const double k = 6.0 * world->rho0;
+    walk w;
+    for (start_walk(&w, block); w.next < w.end;) {
+        const int n = site_of(&w, *w.next)->copy;
+        const colloid *p = copies + n;
+        const colloid_sums *sums = totals + n;
+        const double even = (sums->mass + sums->slip_mass - k * times_motion(sums->wq, p)) / sums->w;
+        four loss[Q];
+        UNROLLED (int q = 1; q < Q; q++) {
+            double t[3];
+            cross((double[3]){C[q][X], C[q][Y], C[q][Z]}, p->w, t);
+            loss[q] = weight(q) * (four){k * t[X], k * t[Y], k * t[Z], k * along(q, p->v) + even};
+        }
+        EACH_LINK (l, w, n) {
+            const four terms = loss[direction_of(l)] * site_of(&w, l)->arm;
+            *slot_of(&w, l) -= (terms[0] + terms[2]) + (terms[1] + terms[3]);
+        }
+    }
+}
+DISPATCH(colloid_bounce_kernel,
+         (const colloid_world *w, const colloid_block *b, const colloid *c, const colloid_sums *s),
+         (w, b, c, s))
+
 void colloid_bounce(const colloid_world *world, const colloid_block *block, colloid *copies,
                     const colloid_sums *totals, ptrdiff_t count)
 {
-    const lb_array *array = array_of(block, 0);
-    ptrdiff_t slots[Q];
-    find_slots(array, slots);
-    EACH_ITEM (surface_site, y, block->surface) {
-        const colloid *p = copies + y->copy;
-        const colloid_sums *sums = totals + y->copy;
-        const double created = sums->mass + sums->slip_mass;
-        const double even = (created - 6.0 * world->rho0 * times_motion(sums->wq, p)) / sums->w;
-        double *f = AT(double, array, y->site), u[3];
-        surface_velocity(p, y->d, u);
-        EACH_AXIS (a) u[a] *= 6.0 * world->rho0;
-        for (uint32_t links = y->links; links; links &= links - 1) {
-            const int q = __builtin_ctz(links);
-            f[slots[q]] -= weight(q) * (C[q][X] * u[X] + C[q][Y] * u[Y] + C[q][Z] * u[Z] + even);
-        }
-    }
+    colloid_bounce_kernel(world, block, copies, totals);
     if (block->sets[1]) bounce_order(block, copies, totals, count);
 }

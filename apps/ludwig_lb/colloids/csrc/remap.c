@@ -39,40 +39,59 @@ static void note(colloid_world *world, colloid_block *block, const int site[3], 
 }
 
 /* Where spheres overlap, the higher index has the site. Walls and porous solids stay. */
-static void paint(colloid_world *world, colloid_block *block, const colloid *copies, int n, bool start)
+INLINE void paint_site(colloid_world *world, colloid_block *block, const colloid *copies,
+                       const painted_site *at, bool start)
 {
-    const colloid *p = copies + n;
-    const span s = span_of(block, p, p->anchor, block->depth);
-    EACH_SITE (site, s) {
-        double d[3];
-        from_centre(block, p, p->anchor, site, d);
-        if (dot(d, d) >= p->a0 * p->a0) continue;
-        int32_t *owner = AT(int32_t, block->owner, site);
-        const uint8_t status = *AT(uint8_t, block->status, site);
-        if (status == WALL && start && within(block, site, 0))
-            report(world, COLLOID_IN_SOLID, p->index, 0);
-        if (status == WALL || (*owner && copies[*owner - 1].index > p->index)) continue;
-        *owner = n + 1;
-        if (status == FLUID) note(world, block, site, n, true);
-        if (block->wetting) {
-            const bool janus = p->attributes & JANUS && dot(d, d) > 0.0;
-            double *c = AT(double, block->wetting, site);
-            c[0] = p->c;
-            c[component_of(block->wetting)] = janus ? -p->h * dot(p->s, d) / sqrt(dot(d, d)) : p->h;
-        }
+    const colloid *p = copies + at->copy;
+    int32_t *owner = AT(int32_t, block->owner, at->site);
+    const uint8_t status = *AT(uint8_t, block->status, at->site);
+    if (status == WALL && start && within(block, at->site, 0))
+        report(world, COLLOID_IN_SOLID, p->index, 0);
+    if (status == WALL || (*owner && copies[*owner - 1].index > p->index)) return;
+    *owner = at->copy + 1;
+    if (status == FLUID) note(world, block, at->site, at->copy, true);
+    if (block->wetting) {
+        double d[3], *c = AT(double, block->wetting, at->site);
+        from_centre(block, p, p->anchor, at->site, d);
+        const bool janus = p->attributes & JANUS && dot(d, d) > 0.0;
+        c[0] = p->c;
+        c[component_of(block->wetting)] = janus ? -p->h * dot(p->s, d) / sqrt(dot(d, d)) : p->h;
     }
 }
 
-static void find_uncovered(colloid_world *world, colloid_block *block, const colloid *p, int n)
+/* List the sites that a copy covers, and those that it has left. */
+static void outline(colloid_world *world, colloid_block *block, const colloid *p, int n)
 {
-    const span s = span_of(block, p, p->old_anchor, block->depth);
-    EACH_SITE (site, s) {
-        if (*AT(uint8_t, block->status, site) != PARTICLE || *AT(int32_t, block->owner, site)) continue;
-        double d[3];
-        from_centre(block, p, p->old_anchor, site, d);
-        /* The margin is for the rounding of a centre that has since been wrapped into the box. */
-        if (dot(d, d) < p->a0 * p->a0 + 1e-9) note(world, block, site, n, false);
+    span s = span_of(block, p, p->anchor, block->depth);
+    const span old = span_of(block, p, p->old_anchor, block->depth);
+    EACH_AXIS (a) {
+        if (old.lo[a] < s.lo[a]) s.lo[a] = old.lo[a];
+        if (old.hi[a] > s.hi[a]) s.hi[a] = old.hi[a];
+        if (s.lo[a] >= s.hi[a]) return;
     }
+    /* The margin is for the rounding of a centre that has since been wrapped into the box. */
+    const double limit = p->a0 * p->a0, old_limit = limit + 1e-9;
+    for (int x = s.lo[X]; x < s.hi[X]; x++)
+        for (int y = s.lo[Y]; y < s.hi[Y]; y++) {
+            double d[3], e[3];
+            from_centre(block, p, p->anchor, (int[3]){x, y, 0}, d);
+            from_centre(block, p, p->old_anchor, (int[3]){x, y, 0}, e);
+            const double now = d[X] * d[X] + d[Y] * d[Y], before = e[X] * e[X] + e[Y] * e[Y];
+            if (!reserve(world, &block->painted, sizeof(painted_site), s.hi[Z] - s.lo[Z])) return;
+            painted_site *first = block->painted.items, *next = first + block->painted.count;
+            for (int z = s.lo[Z]; z < s.hi[Z]; z++) {
+                *next = (painted_site){{x, y, z}, n};
+                from_centre(block, p, p->anchor, next->site, d);
+                from_centre(block, p, p->old_anchor, next->site, e);
+                const bool inside = now + d[Z] * d[Z] < limit;
+                if (__builtin_expect((before + e[Z] * e[Z] < old_limit) > inside, 0)) {
+                    painted_site *left = append(world, &block->left, sizeof *left);
+                    if (left) *left = *next;
+                }
+                next += inside;
+            }
+            block->painted.count = next - first;
+        }
 }
 
 /* The particle takes the fluid of a site (`sign` 1), or pays for it (-1). */
@@ -177,9 +196,13 @@ void colloid_remap(colloid_world *world, colloid_block *block, const colloid *co
                    ptrdiff_t route_count)
 {
     const bool odd = ((const lb_lattice *)block->sets[0])->odd;
+    block->painted.count = block->left.count = 0;
     block->changes.count = block->arrivals.count = block->refills.count = 0;
-    for (int n = 0; n < count; n++) paint(world, block, copies, n, !sums);
-    for (int n = 0; n < count; n++) find_uncovered(world, block, copies + n, n);
+    for (int n = 0; n < count; n++) outline(world, block, copies + n, n);
+    EACH_ITEM (painted_site, at, block->painted) paint_site(world, block, copies, at, !sums);
+    EACH_ITEM (painted_site, at, block->left)
+        if (*AT(uint8_t, block->status, at->site) == PARTICLE && !*AT(int32_t, block->owner, at->site))
+            note(world, block, at->site, at->copy, false);
 
     EACH_ITEM (change, c, block->changes) {
         const bool owned = within(block, c->site, 0);
@@ -250,8 +273,8 @@ void colloid_fill(colloid_world *world, colloid_block *block, const colloid *cop
 
 void colloid_release(colloid_block *block)
 {
-    colloid_list *lists[] = {&block->refills, &block->exposed, &block->changes, &block->arrivals,
-                             &block->surface};
+    colloid_list *lists[] = {&block->refills, &block->exposed,  &block->painted, &block->left,
+                             &block->changes, &block->arrivals, &block->surface, &block->link_list};
     for (size_t n = 0; n < sizeof lists / sizeof *lists; n++) {
         free(lists[n]->items);
         *lists[n] = (colloid_list){0};
