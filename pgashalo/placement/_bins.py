@@ -121,7 +121,7 @@ class Bins:
                 if len(self.members[source]) == before:
                     break
         while self.level(source := (order := self.by_level(group))[-1]) > limit:
-            if not self.relieve(source, order[:SWAP_PARTNERS], limit):
+            if not self.relieve(source, order, limit):
                 break
 
     def _shed(self, source: int, allowed: set[int], spare: list[int], limit: float) -> None:
@@ -159,37 +159,52 @@ class Bins:
                     heapq.heappush(queue, found)
 
     def trades(self, source: int, target: int) -> tuple[Floats, Callable[[int], Moves]]:
-        """The load that each move or swap would shift to `target`, and a way to list its moves."""
+        """The load that each trade would shift to `target`, and a way to list a trade's moves.
+
+        A block goes for nothing, for one block, or for several of the lightest.
+        """
         mine, theirs = (self._sample(bin) for bin in (source, target))
-        out = np.array([self.weight[block] for block in mine])
-        back = np.array([0.0, *(self.weight[block] for block in theirs)])
+        out, single = (np.array([self.weight[k] for k in blocks]) for blocks in (mine, theirs))
+        several = single.cumsum()[1:]
+        back = np.concatenate([[0.0], single, several[several < out.max(initial=0)]])
 
         def moves(index: int) -> Moves:
             row, column = divmod(int(index), len(back))
-            return [(mine[row], target)] + ([(theirs[column - 1], source)] if column else [])
+            bundle = column - len(theirs)
+            returned = theirs[: bundle + 1] if bundle > 0 else theirs[:column][-1:]
+            return [(mine[row], target), *((block, source) for block in returned)]
 
         return np.subtract.outer(out, back).ravel(), moves
 
     def _sample(self, bin: int) -> list[int]:
-        blocks = sorted(self.members[bin], key=self.weight.__getitem__)
+        """Some of a bin's blocks that have a load, the lightest first."""
+        weight = self.weight.__getitem__
+        blocks = sorted(filter(weight, self.members[bin]), key=weight)
         return blocks[:: len(blocks) // 256 + 1]
 
     def cheapest(self, options: Iterable[Moves]) -> Moves:
         """The option that raises the price least."""
         return min(options, key=lambda moves: sum(self.surcharge(*move) for move in moves))
 
-    def relieve(self, source: int, partners: Iterable[int], limit: float) -> bool:
-        """Lower a bin by one move or swap that leaves its partner lower than it was itself."""
+    def relieve(self, source: int, partners: Sequence[int], limit: float) -> bool:
+        """Lower a bin by one trade that leaves its partner lower than it was itself.
+
+        Later partners are asked only if the earlier ones cannot help.
+        """
+        batches = (partners[k : k + SWAP_PARTNERS] for k in range(0, len(partners), SWAP_PARTNERS))
+        return any(self._relieve(source, batch, limit) for batch in batches)
+
+    def _relieve(self, source: int, partners: Iterable[int], limit: float) -> bool:
         options: list[tuple[float, Moves]] = []
         for target in partners:
-            if target == source or not self.members[source]:
+            if target == source:
                 continue
             shifted, moves = self.trades(source, target)
             peak = np.maximum(
                 (self.load[source] - shifted) / self.share[source],
                 (self.load[target] + shifted) / self.share[target],
             ).clip(min=limit)
-            if (lowest := float(peak.min())) < self.level(source) * (1 - 1e-9):
+            if (lowest := float(peak.min(initial=np.inf))) < self.level(source) * (1 - 1e-9):
                 options += [(lowest, moves(k)) for k in np.flatnonzero(peak == lowest)[:16]]
         if not options:
             return False

@@ -6,7 +6,7 @@ import itertools
 
 import numpy as np
 
-from ._bins import SWAP_PARTNERS, Bins, Moves
+from ._bins import Bins, Moves
 from ._checks import Floats
 
 ROUNDS = 6
@@ -35,11 +35,9 @@ def diffuse(bins: Bins, limit: float) -> None:
         before, mean = _routes(neighbours, source), bins.load.mean()
         ends = [rank for rank in before if bins.load[rank] < mean]
         paths = [_path(before, end) for end in ends[:PATHS_TRIED]]
-        if not (
-            any(_push(bins, path, (peak + limit) / 2) for path in paths)
-            or bins.relieve(source, ends[:SWAP_PARTNERS], limit)
-            or bins.relieve(source, ends[SWAP_PARTNERS:], limit)
-        ):
+        pushed = any(_push(bins, path, (peak + limit) / 2) for path in paths)
+        others = [rank for rank in before if bins.load[rank] >= mean]
+        if not (pushed or bins.relieve(source, ends, limit) or bins.relieve(source, others, limit)):
             break
 
 

@@ -190,6 +190,11 @@ class Balancer:
                 limit = max(self._limit(tolerance), nodes.level(node) * (1 + tolerance / 2))
                 arrivals = [block for block in sorted(blocks) if not stays[block]]
                 _even_out(bins, arrivals, np.flatnonzero(node_of == node).tolist(), limit)
+            # A node may have its share of the load in blocks too coarse to divide among its ranks.
+            limit = max(self._limit(tolerance), float(self._loads.max()))
+            if bins.load.max() > limit:
+                yield bins.restarted(bins.owner)
+                _even_out(bins, [], range(self._ranks), limit)
             yield bins
 
 

@@ -62,6 +62,20 @@ def test_awkward_loads(strategy, case, seed):
 
 
 @each_strategy
+@pytest.mark.parametrize("case", ["half solid", "costly corner"])
+def test_few_blocks_of_two_weights(strategy, case):
+    # Evening these out takes trades of one heavy block for several light ones, also between nodes.
+    x, y = np.indices((16, 16)).reshape(2, -1)
+    loads = np.where(x < 8, 1, 0.1) if case == "half solid" else np.where(np.hypot(x, y) < 8, 4, 1)
+    model = {
+        "graph": Graph.stencil((16, 16), False),
+        "machine": Machine("flat:8", ranks_per_node=8),
+    }
+    result = Balancer(loads, x // 2 * 8 + y // 2, 64, **model).balance(strategy)
+    assert max_to_mean(loads, result.owners, 64) < 1.1
+
+
+@each_strategy
 def test_a_balanced_job_and_a_dear_move_are_left_alone(strategy):
     loads, owners, graph = hot_spot(8, 2)
     machine = Machine("flat:4", ranks_per_node=4)
