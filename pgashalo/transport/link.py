@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -33,6 +33,7 @@ class Round(NamedTuple):
     receives: Sequence[Transfer]
     reduces: bool = False  # what arrives may be combined with what is there
     ordered: bool = False  # receives may overlap, and are applied in the order of the list
+    recycles: bool = False  # its buffers also serve the route's other rounds of this kind
 
 
 # The rounds of one exchange; each begins when the last has ended.
@@ -62,6 +63,14 @@ class Buffer(NamedTuple):
 
 
 @dataclass
+class Recycled:
+    """What the flows of several rounds share, if they go the same way between the same ranks."""
+
+    nbytes: int = 0  # of the largest
+    private: Bytes | None = None
+
+
+@dataclass
 class Flow:
     """One direction of a link: the pieces at this end, and those at the other."""
 
@@ -72,6 +81,7 @@ class Flow:
     in_place: bool = False  # the one piece is contiguous, and is its own buffer
     buffer: Buffer = field(default_factory=Buffer)
     turn: int = 0  # the address of the counter for the direct pieces
+    recycled: Recycled | None = None
 
     @property
     def nbytes(self) -> int:
@@ -80,6 +90,12 @@ class Flow:
     @property
     def staged_bytes(self) -> int:
         return self.nbytes - sum(self.mine[k].nbytes for k in self.direct)
+
+    @property
+    def room(self) -> int:
+        """The size of a buffer for the staged pieces."""
+        staged = self.staged_bytes
+        return self.recycled.nbytes if self.recycled and staged else staged
 
     @property
     def paired(self) -> bool:
@@ -116,10 +132,14 @@ class Flow:
             self.in_place = True
             pointer = ffi.cast("char *", self.mine[0].address)
             return np.frombuffer(ffi.buffer(pointer, self.nbytes), np.uint8)
-        nbytes = self.nbytes
-        memory = private_bytes(nbytes) if nbytes > 1 << 16 else np.empty(nbytes, np.uint8)
-        self.buffer = Buffer(address_of(memory), base=memory)
-        return memory
+        store = self.recycled or Recycled(self.nbytes)
+        if store.private is None:
+            nbytes = store.nbytes
+            store.private = (
+                private_bytes(nbytes) if nbytes > 1 << 16 else np.empty(nbytes, np.uint8)
+            )
+        self.buffer = Buffer(address_of(store.private), base=store.private)
+        return store.private[: self.nbytes]
 
 
 @dataclass
@@ -136,6 +156,24 @@ class Link:
     # In a shared window: the addresses of the two counters of starts, and of the other's bell.
     counters: tuple[int, int, int] | None = None
     uncommitted: list[tuple[int, int]] = field(default_factory=list)  # (address, bytes)
+    slot: Hashable = None  # links of one slot use the same double buffer
+
+
+def recycle(links: Sequence[Link]) -> None:
+    """Let each neighbour's recycling rounds take turns with two double buffers.
+
+    A rank that has finished one round with a neighbour has seen it begin that round, so the
+    neighbour is done with the buffer of the round before.
+    """
+    series: dict[tuple[int, int], list[Link]] = {}
+    for link in links:
+        if link.round.recycles:
+            series.setdefault((link.rank, link.key[0]), []).append(link)
+    for name, rounds in series.items():
+        outgoing = Recycled(max(link.send.nbytes for link in rounds))
+        incoming = Recycled(max(link.receive.nbytes for link in rounds))
+        for k, link in enumerate(rounds):
+            link.send.recycled, link.receive.recycled, link.slot = outgoing, incoming, (name, k % 2)
 
 
 class Arena:
@@ -143,9 +181,14 @@ class Arena:
 
     def __init__(self, start: int = 0) -> None:
         self.size = start
+        self._slots: dict[Hashable, int] = {}
 
-    def take(self, nbytes: int) -> int:
-        """The offset of a new region."""
+    def take(self, nbytes: int, slot: Hashable = None) -> int:
+        """The offset of a new region, or of the one that `slot` already has."""
         offset = self.size
+        if slot is not None and nbytes:
+            if slot in self._slots:
+                return self._slots[slot]
+            self._slots[slot] = offset
         self.size += round_up(nbytes, LINE)
         return offset

@@ -12,7 +12,7 @@ from ..context import Context
 from ..datatypes import Strided
 from ..errors import Error
 from ..segments.shared import Bytes, address_of, array_windows, window_name
-from .link import Flow, Link, Route
+from .link import Flow, Link, Route, recycle
 
 Key = tuple[int, int]  # route and round
 Lists = tuple[list[Strided], list[Strided]]  # sends and receives
@@ -90,6 +90,7 @@ def pair_up(context: Context, routes: Sequence[Route], what: str) -> list[Link]:
                 )
                 _check(receive, rank, context.rank)
                 links.append(Link(rank, key, routes[key[0]][key[1]], send, receive))
+    recycle(links)
     return links
 
 

@@ -15,6 +15,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from time import perf_counter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,18 +36,25 @@ COURTESY_SECONDS = 2e-3
 SLOW_BYTES_PER_SECOND = 100e6
 
 
+class Place(NamedTuple):
+    """The offsets of a link's counters and of its double buffer, in one rank's window."""
+
+    counters: int
+    buffer: int
+
+
 class Segment:
-    """One link's counters and buffers. `here` and `there` are its offsets at the two ends."""
+    """One link's counters and buffers. `here` and `there` are its places at the two ends."""
 
     def __init__(
-        self, context: Context, window: RmaWindow, link: Link, here: int, there: int
+        self, context: Context, window: RmaWindow, link: Link, here: Place, there: Place
     ) -> None:
         self._win, self._rank, self._there = window.win, link.rank, there
         self._progress = context.farewell.comm.Iprobe
-        self._counters = window.memory[here : here + 4 * WORD].data.cast("q")
+        self._counters = window.memory[here.counters :][: 4 * WORD].data.cast("q")
         self._values = np.zeros((4, 1), np.int64)
-        link.send.buffer = Buffer(window.address + here + LINE, _half(link.send.nbytes))
-        self._their_half = _half(link.receive.nbytes)
+        link.send.buffer = Buffer(window.address + here.buffer, _half(link.send.room))
+        self._their_half = _half(link.receive.room)
         inbox = link.receive.private_buffer(in_place=not link.round.reduces)
         # Even with nothing to receive, one byte is fetched: it shows that the other is in MPI.
         self._parts = list(chunks(inbox if len(inbox) else np.empty(1, np.uint8)))
@@ -59,7 +67,7 @@ class Segment:
     def _notify(self, counter: int, epoch: int) -> None:
         slot = counter + epoch % 2
         self._values[slot] = epoch
-        target = (self._there + slot * WORD, WORD, MPI.BYTE)
+        target = (self._there.counters + slot * WORD, WORD, MPI.BYTE)
         lib.ph_jitter()
         self._puts.append(self._win.Rput([self._values[slot], MPI.BYTE], self._rank, target))
 
@@ -86,7 +94,7 @@ class Segment:
             if not self._seen(READY, epoch):
                 return False
             lib.ph_jitter()
-            start = self._there + LINE + epoch % 2 * self._their_half
+            start = self._there.buffer + epoch % 2 * self._their_half
             self._gets = [
                 self._win.Rget(part, self._rank, (start + offset, len(part), MPI.BYTE))
                 for offset, part in self._parts
@@ -111,15 +119,16 @@ class OneSided:
 
     def __init__(self, context: Context, links: Sequence[Link]) -> None:
         arena = Arena(LINE)
-        offsets: dict[int, dict[tuple[int, int], int]] = {link.rank: {} for link in links}
+        offsets: dict[int, dict[tuple[int, int], Place]] = {link.rank: {} for link in links}
         for link in links:
-            offsets[link.rank][link.key] = arena.take(LINE + 2 * _half(link.send.nbytes))
+            buffer = (2 * _half(link.send.room), link.slot if link.send.room else None)
+            offsets[link.rank][link.key] = Place(arena.take(LINE), arena.take(*buffer))
         self._window = RmaWindow(context, arena.size)
         theirs = context.neighbour_exchange(offsets)
         self._links, self._segments = links, []
         for link in links:
             here, there = offsets[link.rank][link.key], theirs[link.rank][link.key]
-            self._window.memory[here : here + LINE] = 0
+            self._window.memory[here.counters :][:LINE] = 0
             self._segments.append(Segment(context, self._window, link, here, there))
             link.channel, link.path = self._segments[-1], "rma"
         self._window.connect(offsets)

@@ -40,7 +40,7 @@ def connect(context: Context, links: Sequence[Link], what: str) -> SharedWindow 
         if _is_lazy(link, link.receive):
             lazy.append(link)
         else:
-            regions[link.rank, link.key].append(arena.take(2 * _half(link.receive)))
+            regions[link.rank, link.key].append(arena.take(2 * _half(link.receive), link.slot))
     needed = arena.size
     for link in lazy:
         regions[link.rank, link.key].append(arena.take(2 * _half(link.receive)))
@@ -72,7 +72,7 @@ def connect(context: Context, links: Sequence[Link], what: str) -> SharedWindow 
 
 
 def _half(flow: Flow) -> int:
-    return round_up(flow.staged_bytes, LINE)
+    return round_up(flow.room, LINE)
 
 
 def _is_lazy(link: Link, flow: Flow) -> bool:
