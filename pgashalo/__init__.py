@@ -15,6 +15,14 @@ from .errors import Error, RankLeft, Timeout
 if TYPE_CHECKING:
     from . import flow
     from .context import together
+    from .elastic.checkpoint import inspect_checkpoint, load_checkpoint, save_checkpoint
+    from .elastic.director import Change
+    from .elastic.job import Job
+    from .elastic.move import Move
+    from .elastic.policy import Scaling
+    from .elastic.pool import Pool, ProcessSet
+    from .elastic.redistribution import Redistribution
+    from .elastic.schedule import Schedule
     from .field import Block, Field
     from .grid import Grid
     from .halo import Halo
@@ -32,23 +40,34 @@ __version__ = "0.1.0"
 __all__ = [
     "Block",
     "Box",
+    "Change",
     "Error",
     "Field",
     "Grid",
     "Halo",
+    "Job",
     "Mailbox",
     "Mesh",
     "MeshField",
+    "Move",
     "Partition",
     "Plan",
+    "Pool",
+    "ProcessSet",
     "RankLeft",
+    "Redistribution",
+    "Scaling",
+    "Schedule",
     "Segment",
     "Timeout",
     "abort_on_exception",
     "communication_graph",
     "detect_machine",
     "flow",
+    "inspect_checkpoint",
+    "load_checkpoint",
     "require_memory",
+    "save_checkpoint",
     "together",
     "world",
 ]
@@ -56,18 +75,29 @@ __all__ = [
 _MODULES = {
     "Block": "field",
     "Box": "partition",
+    "Change": "elastic.director",
     "Field": "field",
     "Grid": "grid",
     "Halo": "halo",
+    "Job": "elastic.job",
     "Mailbox": "mailbox",
     "Mesh": "mesh",
     "MeshField": "mesh",
+    "Move": "elastic.move",
     "Partition": "partition",
     "Plan": "plan",
+    "Pool": "elastic.pool",
+    "ProcessSet": "elastic.pool",
+    "Redistribution": "elastic.redistribution",
+    "Scaling": "elastic.policy",
+    "Schedule": "elastic.schedule",
     "communication_graph": "topology",
     "detect_machine": "topology",
     "Segment": "segments.segment",
+    "inspect_checkpoint": "elastic.checkpoint",
+    "load_checkpoint": "elastic.checkpoint",
     "require_memory": "segments.capacity",
+    "save_checkpoint": "elastic.checkpoint",
     "together": "context",
     "world": "mpi",
 }

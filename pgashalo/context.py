@@ -43,6 +43,11 @@ def communicator(comm: Any) -> MPI.Intracomm:
     return comm if isinstance(comm, MPI.Intracomm) else MPI.Intracomm(comm)
 
 
+def in_use(comm: MPI.Comm) -> bool:
+    """Whether anything that is open was built on `comm`."""
+    return _keyval is not None and bool(getattr(comm.Get_attr(_keyval), "_users", 0))
+
+
 def handles_in_use() -> int:
     """How many MPI communicators and windows pgashalo holds in this process."""
     return sum(HANDLES_PER_CONTEXT + context.windows for context in live)
@@ -130,8 +135,8 @@ class Context:
         if may_call_mpi():
             self.farewell.listen()
 
-    def _step(self, ready: Callable[[], object], what: str) -> None:
-        """Wait for a collective operation that has been posted."""
+    def _step(self, ready: Callable[[], object], what: str, *, patient: bool = False) -> None:
+        """Wait for a collective operation that has been posted; if `patient`, in silence."""
 
         def check() -> None:
             rank = self.farewell.missing_from_step()
@@ -142,7 +147,7 @@ class Context:
             return f"rank {self.rank} is in {what}, which all {self.size} ranks must call"
 
         try:
-            self.waiter.until(ready, explain, check=check)
+            self.waiter.until(ready, None if patient else explain, check=check)
         except BaseException as error:
             # MPI cannot withdraw a collective, so later ones would pair up wrongly.
             interrupted = Error(f"an earlier {what} on this communicator was interrupted")
@@ -151,13 +156,13 @@ class Context:
             raise
         self.farewell.steps += 1
 
-    def maximum(self, values: list[int], what: str) -> list[int]:
+    def maximum(self, values: list[int], what: str, *, patient: bool = False) -> list[int]:
         """The largest of each value over all ranks."""
         if self._broken:
             raise self._broken
         data = np.array(values, np.int64)
         request = self.comm.Iallreduce(MPI.IN_PLACE, data, MPI.MAX)
-        self._step(request.Test, what)
+        self._step(request.Test, what, patient=patient)
         return [int(value) for value in data]
 
     @contextmanager

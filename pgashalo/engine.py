@@ -92,6 +92,10 @@ class Engine:
             self._programs[route] = Program(self.c, self._routes[route], links, self._context.rank)
         return self._programs[route]
 
+    def require_idle(self) -> None:
+        """Raise unless an exchange could begin now."""
+        self._require_status(IDLE)
+
     def _require_status(self, *allowed: int) -> None:
         status = self.c.status
         if status in allowed:

@@ -73,9 +73,18 @@ def _global_slices(layout: FieldLayout, lo: Index, points: Index) -> Slices:
 class Field(Resource):
     """An array spread over a grid, with ghosts. `Grid.field` and `Grid.wrap` make one."""
 
-    def __init__(self, grid: Grid, layout: FieldLayout, arrays: Sequence[Array], name: str) -> None:
+    def __init__(
+        self,
+        grid: Grid,
+        layout: FieldLayout,
+        arrays: Sequence[Array],
+        name: str,
+        align: int | None = None,
+        padding: int | Sequence[int] = 0,
+    ) -> None:
         super().__init__(grid._context, grid)
         self.grid, self.name, self._layout = grid, name, layout
+        self._align, self._padding = align, padding  # for its successor on another partition
         self._all_blocks = [
             Block(layout, index, box, array)
             for (index, box), array in zip(grid._boxes.items(), arrays, strict=True)

@@ -204,7 +204,7 @@ class Grid(Resource):
         name = self._name(name)
         what = f"field {name!r} of shape {layout.array_shape(self.shape, ghosts=False)}"
         memory = allocate_array(self._context, storage.nbytes, what)
-        return Field(self, layout, storage.arrays(memory), name)
+        return Field(self, layout, storage.arrays(memory), name, align, padding)
 
     def wrap(
         self,

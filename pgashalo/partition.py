@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .errors import Error, is_sequence, per_axis, whole_number
 
@@ -118,6 +119,41 @@ class Partition:
             if len(axis) < 2 or axis[0] != 0 or list(axis) != sorted(axis):
                 raise Error(f"the cuts of an axis must rise from 0 to its length, not {axis}")
         return Cartesian(axes, tuple(len(axis) - 1 for axis in axes), ranks)
+
+    @staticmethod
+    def block_cyclic(
+        shape: Sequence[int], procs: Sequence[int], block: int | Sequence[int]
+    ) -> Partition:
+        """Blocks of `block` cells, dealt out in turn along each axis to `procs` ranks."""
+        shape = grid_shape(shape)
+        sizes = _counts(per_axis(block, len(shape), "block"), len(shape), "block")
+        cuts = [(*range(0, n, size), n) for n, size in zip(shape, sizes, strict=True)]
+        return Cyclic(cuts, _counts(procs, len(shape), "procs"), None)
+
+    @staticmethod
+    def bisection(
+        weights: ArrayLike, ranks: int, *, min_width: int | Sequence[int] = 1
+    ) -> Partition:
+        """One box a rank, of about equal weight. `weights` holds each cell's cost.
+
+        No box is thinner than `min_width`; ranks for which that leaves no room get none.
+        """
+        from .placement import Density, bisect  # its kernels are not loaded until needed
+
+        density = Density(weights)
+        boxes = bisect(density, ranks, min_width=min_width)
+        return Partition(density.shape, boxes, range(len(boxes)))
+
+    @staticmethod
+    def single(shape: Sequence[int], rank: int = 0) -> Partition:
+        """The whole grid on one rank."""
+        return Partition.regular(shape, 1, ranks=[whole_number(rank, "rank")])
+
+    @staticmethod
+    def replicated(shape: Sequence[int], ranks: int) -> Partition:
+        """The whole grid on each of the first `ranks` ranks."""
+        shape, ranks = grid_shape(shape), whole_number(ranks, "ranks", 1)
+        return Partition(shape, [((0,) * len(shape), shape)] * ranks, range(ranks))
 
     def __len__(self) -> int:
         return len(self._owners)
@@ -270,6 +306,23 @@ class Cartesian(Partition):
         return self._product(
             [sorted(set(along(*axis))) for axis in zip(self._cuts, axes, strict=True)]
         )
+
+
+class Cyclic(Cartesian):
+    """A product of cuts whose slabs go to the ranks of each axis in turn."""
+
+    def _fingerprint(self) -> str:
+        return f"cyclic over procs {self.procs}, {_digest(*self._cuts)}"
+
+    def owner(self, block: int) -> int:
+        at = _unravel(range(len(self))[block], self._counts)
+        return _ravel([k % p for k, p in zip(at, self.procs, strict=True)], self.procs)
+
+    def blocks_of(self, rank: int) -> list[int]:
+        coords = self.coords(rank)
+        if coords is None:
+            return []
+        return self._product(list(map(range, coords, self._counts, self.procs)))
 
 
 def _ravel(at: Sequence[int], counts: Index) -> int:

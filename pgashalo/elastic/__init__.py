@@ -1,0 +1,1 @@
+"""Jobs that change shape while they run: redistribution, checkpoints, balancing and resizing."""

@@ -1,0 +1,385 @@
+"""A job whose ranks and partition change while it runs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from time import perf_counter
+from types import TracebackType
+from typing import Any, NamedTuple, Self, TypeVar
+
+from ..context import borrowed, together
+from ..errors import Error, RankLeft, per_axis, seconds, whole_number
+from ..field import Block, Field
+from ..grid import Grid
+from ..mpi import MPI
+from ..transport.choice import transport_name
+from .director import NEVER, Change, Director, Order
+from .meter import Meter
+from .move import Blueprint, Move, grid_of
+from .policy import Scaling
+from .pool import MISSING, Pool, free_retired
+from .schedule import Schedule
+
+State = TypeVar("State")
+NAME, NOTICE = "job", "pgashalo.notice"
+
+
+class Notice(NamedTuple):
+    """What the ranks that join read in the dictionary."""
+
+    step: int
+    next_stop: int
+    old_ranks: int
+    new_ranks: int
+    blueprint: Blueprint | None  # None at the start
+
+
+class Job:
+    """A time loop that shrinks, grows and rebalances as `schedule` says. Collective over `comm`.
+
+    The job runs on the first processes of `comm`, so rank 0 is always there. It decides, hands a
+    line about each change to `report`, and keeps `changes`. `step` counts the finished steps, and
+    `next_stop` is the next step that `due` must be told of. No rebalanced block is thinner than
+    `min_width`. `transport` carries the moves.
+
+    A process that is spawned for the job runs the program from its start. It has `spawned` true,
+    and should go on to `phases` without repeating the program's input and output.
+    """
+
+    def __init__(
+        self,
+        schedule: Schedule | None = None,
+        *,
+        comm: MPI.Comm | None = None,
+        min_width: int | Sequence[int] = 1,
+        transport: str | None = None,
+        report: Callable[[str], object] | None = partial(print, flush=True),  # noqa: B008
+    ) -> None:
+        self._pool = pool = Pool(comm)
+        self.spawned = pool.spawned
+        self.step, self.next_stop = 0, NEVER
+        self._schedule = Schedule() if schedule is None else schedule
+        self._min_width, self._transport = min_width, transport
+        self._director: Director | None = None
+        self._grid: Grid | None = None
+        self._order: Order | None = None
+        self._wanted: int | None = None
+        self._meter: Meter | None = None
+        self._unreported: int | None = None  # the bytes moved by a change that is just over
+        self._last: int | None = None
+        self._described = self._started = self._running = False
+        if not pool.spawned:
+            with pool._context.together("Job") as facts:
+                if not isinstance(self._schedule, Schedule):
+                    raise Error(f"schedule must be a Schedule, not {schedule!r}")
+                facts["the schedule"], facts["transport"] = schedule, transport_name(transport)
+                if pool.rank == 0:
+                    self._director = Director(
+                        self._schedule, pool.size, pool._limit, min_width, report
+                    )
+            pool.create(NAME)
+        self._members = pool[NAME]
+
+    @property
+    def comm(self) -> MPI.Intracomm | None:
+        """The ranks of this phase, or of the last one. None on a process that is not among them."""
+        return self._grid.comm if self._grid and not self._grid.closed else self._members.comm
+
+    @property
+    def changes(self) -> list[Change]:
+        """The changes so far, on rank 0."""
+        return list(self._director.changes) if self._director else []
+
+    @property
+    def imbalance(self) -> float | None:
+        """On rank 0, the max-to-mean load in the last interval of rebalancing, if one is over."""
+        planner = self._director and self._director.planner
+        return planner.imbalance if planner else None
+
+    def publish(self, key: str, value: Any) -> None:
+        """Put a copy of `value` in the job's dictionary. Every rank has it in the next phase."""
+        self._members.publish(key, value)
+
+    def lookup(self, key: str, default: Any = MISSING) -> Any:
+        """A copy of what was published under `key`; failing that `default`, if one is given."""
+        return self._members.lookup(key, default)
+
+    def phases(
+        self,
+        start: Callable[[MPI.Intracomm], State],
+        *,
+        step: int = 0,
+        divide: Callable[[MPI.Intracomm], Grid] | None = None,
+        move: Callable[[State | None, Move], State | None] | None = None,
+    ) -> Iterator[State]:
+        """Yield the state once for each partition that this process has a part in. Collective.
+
+        `start(comm)` makes the first state, at `step`: a field, or a list of fields of one grid.
+        When the loop's body ends because a change is `due`, they move to a new grid and the old
+        one is closed. Ranks that leave sleep in here. When the body ends for any other reason,
+        the loop ends on every process.
+
+        `divide(comm)` makes the grid after a resize, if the default will not do. With `move`, the
+        state is any object with a `.grid`, and `move(old, Move)` returns the new one; either is
+        None on a rank that lacks it. If it raises `Error`, which it must do on all ranks and with
+        the old state unharmed, the change is undone.
+        """
+        if self._started:
+            raise Error("a Job goes through its phases once")
+        self._started, state = True, None
+        if not self.spawned:
+            self._set_first_size(step)
+        while True:
+            if state is None:
+                if self._members.comm is None and not self._sleep():
+                    return
+                notice: Notice = self.lookup(NOTICE)
+                self.step, self.next_stop = notice.step, notice.next_stop
+                if notice.blueprint:
+                    state = self._carry_out(notice, None, divide, move)
+                else:
+                    state = self._start(start, own_move=bool(move))
+                continue
+            self._running, self._meter = True, None
+            yield state
+            self._running = False
+            if self._order is None:
+                break
+            state = self._change(state, divide, move)
+        self._report_change()
+        if self._director:
+            self._director.finish(self.step)
+            self._director.close()
+        self._pool.close()
+
+    def steps(self, last: int | None = None) -> Iterator[int]:
+        """Yield `step`, counting up until `last` steps are finished or a change is due."""
+        self._last = None if last is None else whole_number(last, "the last step")
+        step = self.step
+        while (last is None or step < last) and not self.due(step):
+            self.step = step + 1  # a loop that breaks has taken the step
+            yield step
+            step += 1
+
+    def due(self, step: int, last: int | None = None) -> bool:
+        """Whether the phase must end, now that `step` steps of `last` are finished. Collective.
+
+        `steps` calls it. A loop that takes many steps at a time calls it before each batch, and
+        ends its batches at `next_stop`. Before that step it makes no MPI call.
+        """
+        if not self._running:
+            raise Error("steps and due belong in the loop over a Job's phases")
+        self.step = step
+        if self._meter is None:
+            self._report_change()
+            self._meter = Meter(step)
+        if step >= self.next_stop and self._order is None:
+            self._last = self._last if last is None else last
+            self._decide(self._meter)
+        return self._order is not None
+
+    def add_load(self, duration: float, block: int | None = None) -> None:
+        """Count `duration` seconds of computing for this rank, or for the block of that index.
+
+        If no rank does, the load is all the time outside pgashalo's exchanges, which is wrong
+        for a loop that also waits elsewhere, as in an Allreduce.
+        """
+        if not math.isfinite(seconds(duration, "a load") or 0):
+            raise Error("a load must be finite")
+        if self._meter:
+            self._meter.given[block] += duration
+
+    def timed(self, blocks: Iterable[Block]) -> Iterator[Block]:
+        """Yield the blocks, and count the time spent on each as its load."""
+        for block in blocks:
+            began = perf_counter()
+            yield block
+            self.add_load(perf_counter() - began, block.index)
+
+    def resize(self, ranks: int) -> None:
+        """Go on with so many ranks from the next step. Collective; refuses an impossible size."""
+        with self._together("Job.resize") as facts:
+            facts["ranks"] = ranks = whole_number(ranks, "ranks", 1)
+            if not self._running:
+                raise Error("resize belongs in the loop over a Job's phases")
+            if self._director:
+                self._director.check(ranks)
+        self._wanted, self.next_stop = ranks, self.step
+
+    def describe(self, scaling: Scaling) -> None:
+        """Say how the job scales, as rank 0 has it. Collective, before the phases or within one.
+
+        The job takes the size that suits it, if the change pays, and from then on refuses sizes
+        beyond the description's bounds.
+        """
+        with self._together("Job.describe"):
+            if not isinstance(scaling, Scaling):
+                raise Error(f"a job is described by a Scaling, not by {scaling!r}")
+            if self._director:
+                self._director.scaling = scaling
+        if self._running:
+            self._described, self.next_stop = True, self.step
+
+    def close(self) -> None:
+        """Close the last grid and end the job. Collective; a second call does nothing."""
+        if self._director:
+            self._director.close()
+        if self._grid:
+            self._grid.close()
+        self._pool.close()
+        free_retired()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        if kind is None:
+            self.close()
+        elif self._director:
+            self._director.close()
+
+    def _together(self, what: str) -> Any:
+        """A collective step of the ranks that work. One that was spawned has missed the first."""
+        if self._grid and not self._grid.closed:
+            return self._grid._context.together(what)
+        if self._started:
+            raise Error(f"{what} belongs before a Job's phases, or within one")
+        return together(MPI.COMM_SELF) if self.spawned else self._pool._context.together(what)
+
+    def _set_first_size(self, step: int) -> None:
+        context, director, notice = self._pool._context, self._director, None
+        with context.together("Job.phases") as facts:
+            facts["the first step"] = step = whole_number(step, "the first step")
+            if director:
+                ranks = director.first_order(step).ranks
+                notice = Notice(step, director.next_stop(step), context.size, ranks, None)
+        notice = context.comm.bcast(notice)
+        self._announce(notice)
+        if director and notice.new_ranks != notice.old_ranks:
+            director.succeeded(0)
+
+    def _announce(self, notice: Notice) -> None:
+        """Publish the notice, and give the set its new size. Collective over the old ranks."""
+        if self._director:
+            self.publish(NOTICE, notice)
+        if notice.new_ranks == notice.old_ranks:
+            self._members.sync()
+        self._set_size(notice.new_ranks)
+
+    def _set_size(self, ranks: int) -> None:
+        if more := ranks - len(self._members):
+            self._members = self._members.grow(more) if more > 0 else self._members.shrink(-more)
+
+    def _sleep(self) -> bool:
+        """Wait until this process is wanted, and say whether it is."""
+        self._grid = None
+        woken = self._pool.sleep()
+        self._members = self._members if woken is None else woken
+        return woken is not None
+
+    def _start(self, start: Callable[[MPI.Intracomm], State], *, own_move: bool) -> State:
+        comm = self._members.comm
+        assert comm is not None
+        state = start(comm)
+        with together(comm):
+            grid = grid_of(state, own_move=own_move)
+            if grid.comm.Compare(comm) not in (MPI.IDENT, MPI.CONGRUENT):
+                raise Error("the job's grid must lie on the communicator that start is given")
+            for width in per_axis(self._min_width, len(grid.shape), "min_width"):
+                whole_number(width, "min_width", 1)
+        self._grid = grid
+        self._members.sync()
+        return state
+
+    def _report_change(self) -> None:
+        moved, self._unreported = self._unreported, None
+        if self._director and moved is not None:
+            self._director.succeeded(moved)
+
+    def _decide(self, meter: Meter) -> None:
+        assert self._grid
+        grid, director, step, every = (
+            self._grid,
+            self._director,
+            self.step,
+            self._schedule.rebalance,
+        )
+        context, load = grid._context, (dict(meter.given), meter.elapsed())
+        with context.together("Job.due") as facts:
+            facts["the step"] = step
+        balances = bool(every) and step // every > meter.step // every
+        loads = context.comm.gather((*load, context.token)) if balances else None
+        verdict = None
+        with context.together("Job.due"):
+            if director:
+                # A run of unknown length is taken to go on for as long again.
+                left = max(step, every) if self._last is None else max(0, self._last - step)
+                if self._described and not self._wanted:
+                    self._wanted = director.best_size(self._pool.size, left)
+                order = director.decide(step, self._wanted)
+                if loads and not order:
+                    from .balance import per_step, traits_of
+
+                    fields = [c for c in grid._children.values() if isinstance(c, Field)]
+                    traits = traits_of(grid.periodic, fields, [node for *_, node in loads])
+                    measured = per_step(loads, step - meter.step)
+                    order = director.balance(step, left, grid.partition, measured, traits)
+                verdict = order, director.next_stop(step)
+        self._order, self.next_stop = context.comm.bcast(verdict)
+        self._wanted, self._described = None, False
+        if balances:
+            self._meter = Meter(step)
+
+    def _change(self, state: Any, divide: Any, move: Any) -> Any:
+        """Carry out the order, on the ranks of the phase that has just ended."""
+        order, grid, self._order = self._order, self._grid, None
+        assert order and grid
+        blueprint = None
+        with self._together("a change of the job"):
+            grid_of(state, own_move=bool(move))
+            if self._director:
+                blueprint = Blueprint.of(state, grid, *order, own_move=bool(move))
+        try:
+            self._announce(
+                Notice(self.step, self.next_stop, grid.comm.size, order.ranks, blueprint)
+            )
+        except RankLeft:
+            raise
+        except Error as error:  # no more processes are to be had
+            if self._director:
+                self._director.failed(error)
+            return state
+        return self._carry_out(self.lookup(NOTICE), state, divide, move)
+
+    def _carry_out(self, notice: Notice, state: Any, divide: Any, move: Any) -> Any:
+        """Return the new state, or the old one after a failure. Collective over both's ranks."""
+        old, comm, blueprint = self._grid, self._members.comm, notice.blueprint
+        both = old.comm if old and notice.new_ranks < notice.old_ranks else comm
+        assert blueprint and both is not None
+        change = Move(None, both, self._transport)
+        # Holding the context saves making it anew for each call, where no grid has it yet.
+        with borrowed(both) as context:
+            try:
+                with context.together("a change of the job"):
+                    change.grid = None if comm is None else blueprint.grid(comm, divide)
+                new = (move or blueprint.move_fields)(state, change)
+            except RankLeft:
+                raise
+            except Error as error:
+                if self._director:
+                    self._director.failed(error)
+                if change.grid:
+                    change.grid.close()
+                self._set_size(notice.old_ranks)
+                return state
+        if old:
+            old.close()
+        self._grid, self._unreported = change.grid, change.bytes_moved
+        return new if change.grid else None

@@ -1,0 +1,125 @@
+"""Starting more processes, which run this program again from its first line.
+
+A spawn that goes wrong often takes the whole job with it, so it is tried only where it is known
+to work.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from .. import abort
+from ..context import Context
+from ..errors import Error, size_text
+from ..mpi import MPI, library_name
+from ..segments.capacity import available_memory
+
+PROCESSES_PER_CORE = 4  # a request for more is taken for a slip of the finger
+PROCESS_BYTES = 100 << 20  # an interpreter with NumPy and MPI
+
+
+class Limit(NamedTuple):
+    """The most processes that a pool can have, and why."""
+
+    processes: int
+    reason: str
+
+
+def limit(context: Context, whole_world: bool) -> Limit:
+    """How far the ranks of `context` can grow. Collective."""
+    cores = context.comm.reduce(0 if context.node.rank else os.cpu_count() or 1)
+    found = None
+    if cores is not None:
+        launched = f"the job was launched with {context.size}"
+        if obstacle := _obstacle(whole_world):
+            found = Limit(context.size, f"{launched}, and cannot spawn more: {obstacle}")
+        else:
+            slots = MPI.COMM_WORLD.Get_attr(MPI.UNIVERSE_SIZE) or 0
+            most = max(context.size, slots, PROCESSES_PER_CORE * cores)
+            found = Limit(most, f"{launched}, and spawns up to {most} on its {cores} cores")
+    return Limit(*context.comm.bcast(found))
+
+
+def _obstacle(whole_world: bool) -> str | None:
+    setting = os.environ.get("PGASHALO_SPAWN")
+    if setting == "0":
+        return "PGASHALO_SPAWN is 0"
+    if not whole_world:
+        return "it runs on a part of MPI_COMM_WORLD"
+    if sys.argv[0] in ("", "-") or hasattr(sys, "ps1"):
+        return "an interactive program, or one from standard input, cannot be started again"
+    if setting == "1":
+        return None
+    vendor = MPI.get_vendor()[0]
+    launcher = {"MPICH": "HYDI_CONTROL_FD", "Open MPI": "OMPI_COMMAND"}.get(vendor)
+    if launcher is None:
+        return f"spawning is not known to work with {library_name()} (PGASHALO_SPAWN=1 tries it)"
+    if launcher not in os.environ:
+        return f"it was not started by the mpiexec of {library_name()}"
+    return None
+
+
+def spawn(context: Context, count: int) -> MPI.Intracomm:
+    """The ranks of `context`, followed by `count` new processes. Collective; raises on all."""
+    what = f"spawning {count} more"
+    with context.together(what):
+        if context.rank == 0:
+            _check_room(count)
+    info = MPI.Info.Create({"map_by": "slot:OVERSUBSCRIBE", "bind_to": "none"})
+    arguments = ["-X", abort.SPAWNED_OPTION, *sys.orig_argv[1:]]
+    with context.together(what):
+        try:
+            children = context.comm.Spawn(sys.executable, arguments, count, info)
+        except MPI.Exception as error:
+            raise Error(f"{library_name()} could not spawn: {error}") from error
+        finally:
+            info.Free()
+    arrived = True
+    if context.rank == 0:
+        for child in range(count):
+            context.waiter.until(
+                lambda child=child: children.iprobe(child),  # type: ignore[misc]
+                lambda: "the spawned processes have not yet made their Job or Pool",
+            )
+            arrived &= children.recv(source=child)
+        for child in range(count):
+            children.send(arrived, child)
+    if context.maximum([not arrived], what, patient=True)[0]:
+        children.Disconnect()
+        raise Error("a spawned process ended before it came to its Job or Pool")
+    return _merged(children, high=False)
+
+
+def _check_room(count: int) -> None:
+    for path in (sys.executable, getattr(sys.modules["__main__"], "__file__", None)):
+        if path and not Path(path).exists():
+            raise Error(f"new processes cannot be started, since {path} is gone")
+    if min(count, PROCESSES_PER_CORE * (os.cpu_count() or 1)) * PROCESS_BYTES > (
+        room := available_memory()
+    ):
+        raise Error(f"{count} more processes do not fit in the {size_text(room)} of free memory")
+
+
+def _merged(others: MPI.Intercomm, *, high: bool) -> MPI.Intracomm:
+    merged = others.Merge(high)
+    others.Free()
+    return merged
+
+
+def attach(*, willing: bool = True) -> MPI.Intracomm | None:
+    """In a process from `spawn`, the first time: the communicator that `spawn` returns."""
+    if not abort.unattached:
+        return None
+    abort.unattached = False
+    parents = MPI.Comm.Get_parent()
+    parents.send(willing, 0)
+    if parents.recv(source=0):
+        return _merged(parents, high=True)
+    # The job goes on without these processes, so their status must not count against it.
+    parents.Disconnect()
+    MPI.Finalize()
+    sys.stdout.flush()
+    os._exit(0)
