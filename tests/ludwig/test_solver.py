@@ -71,6 +71,8 @@ CASES = {
         advection_order=2,
         arrhenius=Arrhenius(eta_plus=0.4, eta_minus=0.02, phistar=0.9),
     ),
+    "large planes": mixture(fluid(size=(7, 23, 24), porous=MAP), advection_order=3, **WET),
+    "open mixture": mixture(duct(1), gradient="3d_27pt_solid"),
     "flat mixture": mixture(fluid(size=(6, 9, 1), porous=MAP), **WET),
     "grad mu": mixture(
         fluid(walls=MOVING, porous=MAP), force_method="phi_gradmu", grad_mu=(1e-3, 2e-3, -1e-3)
@@ -84,7 +86,7 @@ CASES = {
 def random_map(config):
     random = np.random.default_rng(5)
     solid = random.random(config.size) < 0.25
-    solid[:2, :2] = True  # some rows, and on some partitions a block, have no fluid
+    solid[:2, :3] = True  # some rows, and on some partitions a block, have no fluid
     return solid, *(0.02 * random.standard_normal(config.size) for _ in "CH")
 
 
@@ -250,7 +252,7 @@ def use_the_interface():
         with pytest.raises(ph.Error, match="at step 7;"):
             simulation.step(10**9)
 
-    with pytest.raises(ph.Error, match="size 9000_9000_9000"):
+    with pytest.raises(ph.Error, match=r"size: .*9000×9000×9000 sites needs"):
         Simulation(fluid(size=(9000, 9000, 9000)))
     with pytest.raises(ph.Error, match="no map"):
         Simulation(fluid(porous=MAP))

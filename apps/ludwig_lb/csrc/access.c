@@ -68,9 +68,19 @@ void lb_apply_rule(lb_rule *rule)
     for (ptrdiff_t n = 0; n < r.count; n++) {
         const double bounced = *r.slot[n], other = r.source ? *r.source[n] : 0.0;
         *r.slot[n] = r.keep * bounced + r.take * other + r.add;
+        r.collided[n] = bounced;
         sent += bounced - r.rest;
         taken += other - r.rest;
     }
     rule->sent = sent;
     rule->taken = taken;
+}
+
+void lb_swap_rule(const lb_rule *rule, ptrdiff_t first, ptrdiff_t end)
+{
+    for (ptrdiff_t n = first; n < end; n++) {
+        const double held = *rule->slot[n];
+        *rule->slot[n] = rule->collided[n];
+        rule->collided[n] = held;
+    }
 }

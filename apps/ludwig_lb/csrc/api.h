@@ -71,6 +71,7 @@ void lb_mark_links(const lb_array *status, const lb_array *links, const lb_box *
 typedef struct {
     ptrdiff_t count;
     double *const *slot;         /* where each link's bounced population is */
+    double *collided;            /* receives what each slot held before */
     const double *const *source; /* NULL, or another value for each link */
     double keep, take, add;      /* slot = keep * slot + take * source + add */
     double rest;                 /* the direction's weight w */
@@ -78,6 +79,9 @@ typedef struct {
 } lb_rule;
 
 void lb_apply_rule(lb_rule *);
+
+/* Swap slot and collided for the links from `first` to before `end`, to undo the rule or redo it. */
+void lb_swap_rule(const lb_rule *, ptrdiff_t first, ptrdiff_t end);
 
 enum lb_gradient { LB_7_POINT, LB_27_POINT, LB_27_POINT_SOLID };
 
@@ -90,6 +94,7 @@ typedef struct {
     lb_array links;      /* with the corners; absent if nothing is solid */
     lb_array wetting;    /* C and H of the solid sites; absent if they are all 0 */
     lb_array potentials; /* mu, then the stress P as xx, yy, zz, xy, xz, yz */
+    int ring;            /* whether `potentials` has just four planes, and x lies in x mod 4 */
     lb_array u, force;
 } lb_mixture;
 

@@ -1,6 +1,13 @@
 /* The binary fluid's finite differences: gradients, potentials, force and fluxes. */
 #include "sites.h"
 
+enum { RING = 4 };
+
+INLINE double *potentials_of(const lb_mixture *m, ptrdiff_t i, ptrdiff_t j)
+{
+    return row_of(&m->potentials, m->ring ? (i + RING) % RING : i, j);
+}
+
 typedef struct {
     vec phi, grad[3], laplacian;
 } derivatives;
@@ -68,7 +75,7 @@ INLINE derivatives beside_solids(const lb_mixture *m, const double *at, const lb
             UNROLLED (int a = X; a <= Z; a++) slope[a] = plus(slope[a], C[p][a], difference);
         }
     }
-    mask far = sites.words == 0, fluid = fluid_lanes(sites);
+    mask far = sites.words == 0, fluid = ~solid_lanes(sites);
     UNROLLED (int a = X; a <= Z; a++)
         d.grad[a] = choose(far, d.grad[a], only(fluid, slope[a] * (1.0 / 18)));
     d.laplacian = choose(far, d.laplacian, only(fluid, sum * (1.0 / 9)));
@@ -101,7 +108,7 @@ INLINE void differentiate(const lb_mixture *mixture, const lb_array *field, cons
     FOR_EACH_ROW (box, i, j) {
         const double *row = row_of(&phi, i, j), *wetting = row_of(&m.wetting, i, j);
         const uint32_t *links = m.gradient == LB_27_POINT_SOLID ? links_of(&m.links, i, j) : NULL;
-        double *result = row_of(out, i, j);
+        double *result = potentials ? potentials_of(&m, i, j) : row_of(out, i, j);
         for (ptrdiff_t k = box->lo[2]; k < end; k += LANES) {
             derivatives d = m.gradient == LB_7_POINT ? seven_point(row + k, &phi)
                                                      : twenty_seven_point(row + k, &phi);
@@ -123,7 +130,7 @@ INLINE void differentiate(const lb_mixture *mixture, const lb_array *field, cons
 
 INLINE void lb_potentials_body(const lb_mixture *m, const lb_array *phi, const lb_box *box)
 {
-    differentiate(m, phi, &m->potentials, box, true);
+    differentiate(m, phi, NULL, box, true);
 }
 DISPATCH(lb_potentials, (const lb_mixture *m, const lb_array *phi, const lb_box *box), (m, phi, box))
 
@@ -137,12 +144,13 @@ void lb_gradient_squared(const lb_mixture *m, const lb_array *phi, const lb_arra
 typedef struct {
     const double *phi, *potentials, *u;
     double *next, *force;
+    ptrdiff_t above[3], below[3]; /* from a site's potentials to those of its neighbours */
 } rows;
 
-/* The flux of phi through the face above the site at `phi`, `mu` and `u`, along axis a. Both
- * sites of a face compute the same bits, so phi is conserved. */
+/* The flux of phi through the face above the site at `phi` and `u`, along axis a, across which mu
+ * grows by `rise`. Both sites of a face compute the same bits, so phi is conserved. */
 INLINE vec face_flux(const lb_mixture *m, int a, const double *phi, ptrdiff_t step,
-                     const double *mu, const double *u)
+                     const double *u, vec rise)
 {
     vec speed = 0.5 * (load(u) + load(u + m->u.step[a]));
     vec below = load(phi), above = load(phi + step), carried;
@@ -154,15 +162,14 @@ INLINE vec face_flux(const lb_mixture *m, int a, const double *phi, ptrdiff_t st
                   m->upwind[1] * choose(rising, below, above) +
                   m->upwind[2] * choose(rising, above, below);
     }
-    vec slope = load(mu + m->potentials.step[a]) - load(mu) + m->grad_mu[a];
-    return speed * carried - m->mobility * slope;
+    return speed * carried - m->mobility * (rise + m->grad_mu[a]);
 }
 
 /* Half the difference of a potential across the site. A solid neighbour has the site's value. */
-INLINE vec centred(const lb_mixture *m, const double *at, int a, quad sites)
+INLINE vec centred(const rows *r, const double *at, int a, quad sites)
 {
     const int up = ALONG[a], down = opposite(up);
-    vec above = load(at + m->potentials.step[a]), below = load(at - m->potentials.step[a]);
+    vec above = load(at + r->above[a]), below = load(at + r->below[a]);
     if (sites.any) {
         above = choose(blocked(sites, up), load(at), above);
         below = choose(blocked(sites, down), load(at), below);
@@ -178,21 +185,22 @@ INLINE void transport(const lb_mixture *m, const lb_array *field, const rows *r,
     UNROLLED (int a = X; a <= Z; a++) {
         const ptrdiff_t step = field->step[a];
         const double *u = r->u + k + a * m->u.component;
-        vec out = face_flux(m, a, r->phi + k, step, mu, u);
-        vec in = face_flux(m, a, r->phi + k - step, step, mu - m->potentials.step[a], u - m->u.step[a]);
+        vec out = face_flux(m, a, r->phi + k, step, u, load(mu + r->above[a]) - load(mu));
+        vec in = face_flux(m, a, r->phi + k - step, step, u - m->u.step[a],
+                           load(mu) - load(mu + r->below[a]));
         loss += only(~blocked(sites, ALONG[a]), out) - only(~blocked(sites, opposite(ALONG[a])), in);
 
         vec force = NOTHING;
         if (m->stress_force) {
             UNROLLED (int b = X; b <= Z; b++) {
                 const double *stress = mu + (STRESS + ENTRY[a][b]) * m->potentials.component;
-                force -= centred(m, stress, b, sites);
+                force -= centred(r, stress, b, sites);
                 if (sites.any)
                     solid[a] += only(blocked(sites, ALONG[b]), load(stress)) -
                                 only(blocked(sites, opposite(ALONG[b])), load(stress));
             }
         } else {
-            force = -phi * (centred(m, mu, a, sites) + m->grad_mu[a]);
+            force = -phi * (centred(r, mu, a, sites) + m->grad_mu[a]);
         }
         store(r->force + k + a * m->force.component, force);
     }
@@ -208,8 +216,14 @@ INLINE void lb_transport_body(const lb_mixture *mixture, const lb_array *field,
     const ptrdiff_t end = box->hi[2];
     vec solid[3] = {0};
     FOR_EACH_ROW (box, i, j) {
-        const rows r = {row_of(&phi, i, j), row_of(&m.potentials, i, j), row_of(&m.u, i, j),
-                        row_of(next, i, j), row_of(&m.force, i, j)};
+        const ptrdiff_t *step = m.potentials.step;
+        rows r = {row_of(&phi, i, j), potentials_of(&m, i, j), row_of(&m.u, i, j),
+                  row_of(next, i, j), row_of(&m.force, i, j),
+                  {step[X], step[Y], step[Z]}, {-step[X], -step[Y], -step[Z]}};
+        if (m.ring) {
+            r.above[X] = potentials_of(&m, i + 1, j) - r.potentials;
+            r.below[X] = potentials_of(&m, i - 1, j) - r.potentials;
+        }
         const uint32_t *links = links_of(&m.links, i, j);
         for (ptrdiff_t k = box->lo[2]; k < end; k += LANES) {
             if (all_clear(links, k, end)) {

@@ -38,11 +38,14 @@
 enum { LANES = 4 };
 typedef double vec __attribute__((vector_size(LANES * sizeof(double))));
 typedef int64_t mask __attribute__((vector_size(LANES * sizeof(double))));
+typedef uint64_t bits __attribute__((vector_size(LANES * sizeof(double))));
 typedef double unaligned_vec __attribute__((vector_size(sizeof(vec)), aligned(sizeof(double))));
 
 INLINE vec splat(double x) { return (vec){x, x, x, x}; }
 INLINE vec load(const double *at) { return *(const unaligned_vec *)at; }
 INLINE void store(double *at, vec v) { *(unaligned_vec *)at = v; }
+/* Moving a bit to the sign lets one instruction choose by it. */
+INLINE mask has_bit(bits words, int bit) { return (mask)(words << (63 - bit)) < 0; }
 INLINE vec only(mask where, vec v) { return (vec)(where & (mask)v); }
 INLINE double total(vec v) { return (v[0] + v[1]) + (v[2] + v[3]); }
 
@@ -50,8 +53,6 @@ INLINE vec choose(mask where, vec yes, vec no)
 {
     return (vec)((where & (mask)yes) | (~where & (mask)no));
 }
-
-INLINE void store_where(mask where, double *at, vec v) { store(at, choose(where, v, load(at))); }
 
 /* The start of a sum. The compiler may drop an addition of -0, but not one of +0. */
 #define NOTHING splat(-0.0)
@@ -69,7 +70,7 @@ INLINE vec exponential(vec x)
     vec r = x - n * ln2_high - n * ln2_low;
     vec series = splat(1.0);
     UNROLLED (int term = 13; term > 0; term--) series = 1.0 + series * (r * (1.0 / term));
-    return series * (vec)((((mask)shifted + 1023) & 0x7ff) << 52);
+    return series * (vec)(((bits)shifted + 1023) << 52);
 }
 
 #endif

@@ -56,8 +56,9 @@ INLINE uint32_t *links_of(const lb_array *array, ptrdiff_t i, ptrdiff_t j)
 /* The link words of four sites. Lanes past the end of the row count as solid. */
 enum { SOLID = 1 };
 typedef struct {
-    mask words;
-    uint32_t any, all; /* the bits that any lane has, and that all have */
+    bits words;
+    bits closed;       /* as `words`, but with every link of a solid site blocked */
+    uint32_t any, all; /* the bits that any lane of `words` has, and that all have */
 } quad;
 
 INLINE bool all_clear(const uint32_t *links, ptrdiff_t k, ptrdiff_t end)
@@ -77,19 +78,21 @@ INLINE quad quad_at(const uint32_t *links, ptrdiff_t k, ptrdiff_t end)
     else
         UNROLLED (int lane = 0; lane < LANES; lane++)
             w[lane] = k + lane >= end ? SOLID : links ? links[k + lane] : 0;
-    return (quad){{w[0], w[1], w[2], w[3]}, w[0] | w[1] | w[2] | w[3], w[0] & w[1] & w[2] & w[3]};
+    const bits words = {w[0], w[1], w[2], w[3]};
+    const uint32_t any = w[0] | w[1] | w[2] | w[3];
+    return (quad){words, words | -(words & SOLID), any, w[0] & w[1] & w[2] & w[3]};
 }
 
-#define ALL_CLEAR ((quad){{0, 0, 0, 0}, 0, 0})
+#define ALL_CLEAR ((quad){.any = 0})
 
 INLINE bool any_blocked(quad sites, int p) { return sites.any >> p & 1; }
-INLINE mask blocked(quad sites, int p) { return -(sites.words >> p & 1); }
-INLINE mask fluid_lanes(quad sites) { return (sites.words & SOLID) - 1; }
+INLINE mask blocked(quad sites, int p) { return has_bit(sites.words, p); }
+INLINE mask solid_lanes(quad sites) { return has_bit(sites.words, 0); }
 
 INLINE void store_fluid(quad sites, double *at, vec v)
 {
     if (sites.any & SOLID)
-        store_where(fluid_lanes(sites), at, v);
+        store(at, choose(solid_lanes(sites), load(at), v));
     else
         store(at, v);
 }

@@ -49,12 +49,24 @@ INLINE void push(const slots *s, double *site, quad sites, const vec f[Q])
     UNROLLED (int p = 0; p < Q; p++) {
         const int back = opposite(p);
         if (p && s->odd && any_blocked(sites, p)) {
-            store_where(fluid_lanes(sites) & ~blocked(sites, p), site + s->open[back], f[p]);
-            store_where(blocked(sites, p), site + s->own[back], f[p]);
+            double *open = site + s->open[back], *own = site + s->own[back];
+            store(open, choose(has_bit(sites.closed, p), load(open), f[p]));
+            store(own, choose(blocked(sites, p), f[p], load(own)));
         } else {
             store_fluid(sites, site + s->open[back], f[p]);
         }
     }
+}
+
+/* Large solids break up the streams that the processor would fetch by itself. This asks for a cache
+ * line of each population: for half of them at one call, and for the rest four sites later. */
+INLINE void prefetch(const slots *s, const double *site, const uint32_t *links, bool second_half)
+{
+    if (links[0] & links[LANES - 1] & links[2 * LANES - 1] & SOLID) return;
+    if (second_half)
+        UNROLLED (int p = Q / 2 + 1; p < Q; p++) __builtin_prefetch(site + LANES + s->open[p], 1);
+    else
+        UNROLLED (int p = 0; p <= Q / 2; p++) __builtin_prefetch(site + LANES + s->open[p], 1);
 }
 
 /* A solid gains 2 (f - w) c from each link. This adds up half of that. */
@@ -62,8 +74,8 @@ INLINE void tally_links(quad sites, const vec f[Q], vec momentum[3])
 {
     UNROLLED (int p = 1; p <= PAIRS; p++) {
         if (!any_blocked(sites, p) && !any_blocked(sites, Q - p)) continue;
-        vec net = only(blocked(sites, p), f[p] - weight(p)) -
-                  only(blocked(sites, Q - p), f[Q - p] - weight(p));
+        vec net = choose(blocked(sites, p), f[p], splat(weight(p))) -
+                  choose(blocked(sites, Q - p), f[Q - p], splat(weight(p)));
         UNROLLED (int a = X; a <= Z; a++) momentum[a] = plus(momentum[a], C[p][a], net);
     }
 }

@@ -84,10 +84,40 @@ INLINE void visit(enum job job, sweep *s, ptrdiff_t k, quad sites)
             collide_plain(s, f);
         else
             collide_any(s, k, sites, f);
-        s->probe += only(fluid_lanes(sites), f[0]);
+        s->probe += only(~solid_lanes(sites), f[0]);
         tally_links(sites, f, s->solid);
     }
     push(&s->slots, s->f + k, sites, f);
+}
+
+/* With this many directions blocked, treating all as blocked is cheaper than guessing which. */
+enum { MANY_BLOCKED = 7 };
+
+/* Visit the sites from k to `end`, and tell whether two vectors in a row were all solid. */
+INLINE bool visit_row(enum job job, sweep *s, const lb_lattice *lattice, const uint32_t *links,
+                      ptrdiff_t k, ptrdiff_t end, bool fetch_next_row)
+{
+    bool gap = false;
+    for (ptrdiff_t after_solid = -1; k < end; k += LANES) {
+        if (fetch_next_row)
+            prefetch(&s->slots, s->f + k + lattice->f.row[1], links + k + lattice->links.row[1],
+                     k & LANES);
+        if (all_clear(links, k, end)) {
+            visit(job, s, k, ALL_CLEAR);
+            continue;
+        }
+        quad sites = quad_at(links, k, end);
+        if (sites.all & SOLID) {
+            gap |= k == after_solid;
+            after_solid = k + LANES;
+        } else if (__builtin_popcount(sites.any) >= MANY_BLOCKED) {
+            sites.any = ~0u;
+            visit(job, s, k, sites);
+        } else {
+            visit(job, s, k, sites);
+        }
+    }
+    return gap;
 }
 
 INLINE void run(enum job job, const lb_lattice *lattice, const lb_fluid *fluid, const lb_box *box,
@@ -100,7 +130,7 @@ INLINE void run(enum job job, const lb_lattice *lattice, const lb_fluid *fluid, 
         .force = {splat(fluid->force[X]), splat(fluid->force[Y]), splat(fluid->force[Z])},
     };
     const bool seam = lattice->odd && lattice->wrap;
-    const ptrdiff_t end = box->hi[2];
+    bool gap = false;
 
     FOR_EACH_ROW (box, i, j) {
         const uint32_t *links = links_of(&lattice->links, i, j);
@@ -113,14 +143,7 @@ INLINE void run(enum job job, const lb_lattice *lattice, const lb_fluid *fluid, 
             s.phi = row_of(&fluid->phi, i, j);
         }
         if (seam) cross_seam(&s.slots, s.f, links, lattice->wrap, false);
-        for (ptrdiff_t k = box->lo[2]; k < end; k += LANES) {
-            if (all_clear(links, k, end)) {
-                visit(job, &s, k, ALL_CLEAR);
-            } else {
-                quad sites = quad_at(links, k, end);
-                if (!(sites.all & SOLID)) visit(job, &s, k, sites);
-            }
-        }
+        gap = visit_row(job, &s, lattice, links, box->lo[2], box->hi[2], gap && j + 1 < box->hi[1]);
         if (seam && job != MOMENTS) cross_seam(&s.slots, s.f, links, lattice->wrap, true);
     }
     if (tally) {

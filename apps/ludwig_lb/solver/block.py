@@ -23,7 +23,7 @@ class Sites:
         self.depth = tuple(depth)
         self.interior = self.shifted((0, 0, 0))
         self._flat = flat
-        self.c = self.placed_at(0)
+        self.c = self.placed_at((0, 0, 0))
 
     def shifted(self, c: Sequence[int] | NDArray[np.int64]) -> NDArray[Any]:
         """The values at x + c for every owned site x. Without ghosts, an axis is one site long."""
@@ -33,11 +33,11 @@ class Sites:
         ]
         return self.data[(slice(None), *spans)]
 
-    def placed_at(self, x: int) -> Any:
-        """The `lb_array` in which the first owned plane of this array is the block's plane `x`."""
+    def placed_at(self, site: Sequence[int]) -> Any:
+        """The `lb_array` in which the first owned site of this array is that site of the block."""
         size = self.data.itemsize
         component, *step = (stride // size for stride in self.data.strides)
-        first = sum(d * s for d, s in zip(self.depth, step, strict=True)) - x * step[0]
+        first = sum((d - x) * s for d, x, s in zip(self.depth, site, step, strict=True))
         return {
             "at": ffi.cast("void *", self.data.ctypes.data + first * size),
             "row": [0, step[0]] if self._flat else step[:2],
@@ -85,12 +85,17 @@ class Block:
             planes = max(1, SLAB_SITES // (self.shape[1] * self.shape[2]))
             yield from (slice(i, min(i + planes, stop)) for i in range(start, stop, planes))
 
-    def box(self, x: slice = slice(None), y: slice = slice(None), *, grown: int = 0) -> Any:
-        """The `lb_box` of some rows of the block, with `grown` layers of ghosts."""
+    def ranges(self, *index: slice) -> list[range]:
+        """The sites on each axis that an index into the block chooses."""
+        spans = (*index, *[slice(None)] * (3 - len(index)))
+        return [range(n)[span] for span, n in zip(spans, self.shape, strict=True)]
+
+    def box(self, *index: slice, grown: int = 0) -> Any:
+        """The `lb_box` of a part of the block, with `grown` layers of ghosts."""
         if self.empty:
             return ffi.new("lb_box *")
-        spans = [span.indices(n) for span, n in zip((x, y, slice(None)), self.shape, strict=True)]
-        ranges = [(s[0] - d, s[1] + d) for s, d in zip(spans, self.depth(grown), strict=True)]
+        spans = zip(self.ranges(*index), self.depth(grown), strict=True)
+        ranges = [(span.start - d, span.stop + d) for span, d in spans]
         lo, hi = zip(*([(0, 1), *ranges[:2]] if self.flat else ranges), strict=True)
         return ffi.new("lb_box *", [lo, hi])
 
@@ -99,20 +104,29 @@ class Block:
         components: int,
         layers: int = 0,
         dtype: DTypeLike = np.float64,
-        planes: int | None = None,
+        shape: Sequence[int] | None = None,
     ) -> Sites:
-        """A zeroed array that is never exchanged, over the block or as many `planes` of it."""
+        """A zeroed array that is never exchanged, over the block or some other `shape`."""
         depth = self.depth(layers)
-        owned = (self.shape[0] if planes is None else planes, *self.shape[1:])
-        nx, ny, nz = (n + 2 * d for n, d in zip(owned, depth, strict=True))
+        nx, ny, nz = (n + 2 * d for n, d in zip(shape or self.shape, depth, strict=True))
         rows, length = (1, ny) if self.flat else (ny, nz)
         pitch = -(-length // LANES) * LANES + LANES
-        shape = (nx, components, rows + _spreading(rows, pitch), pitch)
-        memory = np.zeros(math.prod(shape) + LANES, dtype)
+        padded = (nx, components, rows + _spreading(rows, pitch), pitch)
+        memory = np.zeros(math.prod(padded) + LANES, dtype)
         skip = -(memory.ctypes.data // memory.itemsize + layers) % LANES
-        data = memory[skip : skip + math.prod(shape)].reshape(shape)[:, :, :rows, :length]
+        data = memory[skip : skip + math.prod(padded)].reshape(padded)[:, :, :rows, :length]
         data = data.swapaxes(2, 3) if self.flat else data
         return Sites(data.swapaxes(0, 1), depth, self.flat)
+
+    def scratch(self, components: int, *index: slice) -> tuple[NDArray[np.float64], list[Any]]:
+        """Zeros for a part of the block, and an `lb_array` that starts at each component."""
+        ranges = self.ranges(*index)
+        sites = self.private(components, shape=[len(span) for span in ranges])
+        first = sites.placed_at([span.start for span in ranges])
+        starts = (
+            ffi.cast("double *", first["at"]) + n * first["component"] for n in range(components)
+        )
+        return sites.interior, [{**first, "at": start} for start in starts]
 
     def shared(
         self, name: str, components: int, layers: int, dtype: DTypeLike = np.float64

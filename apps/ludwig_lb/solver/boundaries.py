@@ -4,23 +4,20 @@ The kernel bounces every blocked link and credits its momentum to the walls. The
 change what comes back along the links of a face, and put that account right.
 """
 
-from collections.abc import Iterator
-from typing import Protocol
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ludwig_lb._native import ffi, lib
 from ludwig_lb.config import Config, OpenEnds
-from ludwig_lb.solver.block import Block, Sites, addresses, layer
+from ludwig_lb.solver.block import Block, addresses, layer
 from ludwig_lb.solver.d3q19 import Array, C, W, equilibrium, opposite, velocity
 from ludwig_lb.solver.populations import Populations
 from ludwig_lb.solver.solids import FACES, Solids
 
-
-class Boundary(Protocol):
-    def apply(self) -> Array:
-        """Adjust the links after a step, and return the change in the walls' momentum."""
+# Gives ρ and u of the last collision on a part of the block.
+Moments = Callable[[slice, slice, slice], tuple[Array, Array]]
 
 
 class Rule:
@@ -29,18 +26,44 @@ class Rule:
     def __init__(
         self,
         p: int,
-        slots: Array,
+        f: Populations,
+        face: "Face",
         where: NDArray[np.bool_],
         source: Array | None = None,
         **factors: float,
     ) -> None:
         self.p = p
-        self._slots = addresses(slots, where)
+        self._slots = addresses(f.bounced(p)[face.layer], where)
+        self._collided = np.empty(len(self._slots))
+        self._planes = np.nonzero(where)[0] + face.block.ranges(*face.layer)[0].start
         self.c = ffi.new("lb_rule *", {"count": len(self._slots), "rest": W[p], **factors})
         self.c.slot = ffi.cast("double **", self._slots.ctypes.data)
+        self.c.collided = ffi.cast("double *", self._collided.ctypes.data)
         if source is not None and self.c.count:
             self._sources = addresses(source, where)
             self.c.source = ffi.cast("double **", self._sources.ctypes.data)
+
+    def swap(self, x: slice) -> None:
+        """Put back what the sites of the planes `x` sent; or, the next time, what they got."""
+        lib.lb_swap_rule(self.c, *np.searchsorted(self._planes, (x.start, x.stop)))
+
+
+class Boundary:
+    """The rules of one face. After a step all boundaries `start`, and then all `finish`."""
+
+    rules: list[Rule]
+
+    def start(self) -> None:
+        """Send the neighbours what they need of the collision's results."""
+
+    def finish(self) -> Array:
+        """Adjust the links, and return the change in the walls' momentum."""
+        for rule in self.rules:
+            lib.lb_apply_rule(rule.c)
+        return self._gain()
+
+    def _gain(self) -> Array:
+        raise NotImplementedError
 
 
 class Face:
@@ -61,25 +84,22 @@ class Face:
         return np.asarray((status[0][self.layer] == 0) & self.here)
 
 
-class MovingWall:
+class MovingWall(Boundary):
     """A wall that slides along x: f_p̄ = f'_p − 6 w ρ₀ c·u."""
 
     def __init__(self, face: Face, sets: list[Populations], momentum: float) -> None:
-        self._rules = []
-        self._gain = np.zeros(3)
+        self.rules = []
+        self._push = np.zeros(3)
         for p in (p for p in face.leaving if C[p, 0]):
             add = -6.0 * W[p] * momentum * C[p, 0]
-            for f in sets:
-                self._rules.append(Rule(p, f.bounced(p)[face.layer], face.fluid(), keep=1, add=add))
-            self._gain += np.count_nonzero(face.fluid()) * add * C[p]
+            self.rules += [Rule(p, f, face, face.fluid(), keep=1, add=add) for f in sets]
+            self._push += np.count_nonzero(face.fluid()) * add * C[p]
 
-    def apply(self) -> Array:
-        for rule in self._rules:
-            lib.lb_apply_rule(rule.c)
-        return self._gain
+    def _gain(self) -> Array:
+        return self._push
 
 
-class SlipWall:
+class SlipWall(Boundary):
     """A wall that reflects the share s of a diagonal link to the next site along it.
 
     With c_p = n + t and c_q = n − t: f_p̄(x) = (1 − s) f'_p(x) + s f'_q(x + t).
@@ -89,37 +109,39 @@ class SlipWall:
         self._face, self._share = face, share
         diagonals = [p for p in face.leaving if np.count_nonzero(C[p]) == 2]
         sent, self._halo = face.block.face("slip", face.axis, face.side, len(diagonals))
-        self._copies, self._rules = [], []
+        self._copies, self.rules = [], []
         for index, p in enumerate(diagonals if face.here else ()):
             tangent = C[p] - face.normal
             source = sent.shifted(tangent)[diagonals.index(velocity(face.normal - tangent))]
-            slots, where = f.bounced(p)[face.layer], face.fluid() & face.fluid(tangent)
-            self._copies.append((sent.interior[index], slots))
-            self._rules.append(Rule(p, slots, where, source, keep=1 - share, take=share))
-        self._directions = C[[rule.p for rule in self._rules]].astype(float)
+            where = face.fluid() & face.fluid(tangent)
+            self._copies.append((sent.interior[index], f.bounced(p)[face.layer]))
+            self.rules.append(Rule(p, f, face, where, source, keep=1 - share, take=share))
+        self._directions = C[[rule.p for rule in self.rules]].astype(float)
 
-    def apply(self) -> Array:
+    def start(self) -> None:
         for copy, slots in self._copies:
             copy[...] = slots
-        self._halo.exchange()
-        for rule in self._rules:
-            lib.lb_apply_rule(rule.c)
-        sent = [rule.c.sent for rule in self._rules] @ self._directions
-        taken = sum(rule.c.taken for rule in self._rules) * self._face.normal
+        self._halo.start()
+
+    def finish(self) -> Array:
+        self._halo.wait()
+        return super().finish()
+
+    def _gain(self) -> Array:
+        sent = [rule.c.sent for rule in self.rules] @ self._directions
+        taken = sum(rule.c.taken for rule in self.rules) * self._face.normal
         return np.asarray(2.0 * self._share * (taken - sent))
 
 
-class End:
+class End(Boundary):
     """An edge with no wall and no periodic image. What leaves is lost, and nothing enters."""
 
     def __init__(self, face: Face, solids: Solids, sets: list[Populations]) -> None:
         self._face = face
-        self._rules = [
-            [
-                Rule(p, f.bounced(p)[face.layer], self._links(p, solids), source, take=1)
-                for p, source in zip(face.leaving, self._entering(f is sets[0]), strict=True)
-            ]
+        self.rules = [
+            Rule(p, f, face, self._links(p, solids), source, take=1)
             for f in sets
+            for p, source in zip(face.leaving, self._entering(f is sets[0]), strict=True)
         ]
         self._directions = C[face.leaving].astype(float)
 
@@ -135,11 +157,9 @@ class End:
                 mine[layer(axis, side)] = False
         return mine
 
-    def apply(self) -> Array:
-        for rules in self._rules:
-            for rule in rules:
-                lib.lb_apply_rule(rule.c)
-        return np.asarray(-2.0 * ([rule.c.sent for rule in self._rules[0]] @ self._directions))
+    def _gain(self) -> Array:
+        sent = [rule.c.sent for rule in self.rules[: len(self._directions)]]
+        return np.asarray(-2.0 * (sent @ self._directions))
 
 
 class OpenEnd(End):
@@ -155,12 +175,10 @@ class OpenEnd(End):
         solids: Solids,
         sets: list[Populations],
         ends: OpenEnds,
-        state: tuple[Sites, Sites],
+        moments: Moments,
     ) -> None:
         self._outside, self._halo = face.block.face("end", face.axis, face.side, len(face.leaving))
-        rho, u = (sites.interior[(slice(None), *face.layer)] for sites in state)
-        self._rho = rho[0] if face.side < 0 else ends.outflow_rho
-        self._u = ends.inflow_u if face.side < 0 else u
+        self._ends, self._moments = ends, moments
         super().__init__(face, solids, sets)
 
     def _entering(self, fluid: bool) -> list[Array | None]:
@@ -168,18 +186,21 @@ class OpenEnd(End):
             return super()._entering(fluid)
         return [self._outside.shifted(C[p])[n] for n, p in enumerate(self._face.leaving)]
 
-    def apply(self) -> Array:
-        for n, p in enumerate(self._face.leaving if self._face.here else ()):
-            self._outside.interior[n] = equilibrium(opposite(p), self._rho, self._u)
-        self._halo.exchange()
-        return super().apply()
+    def start(self) -> None:
+        face, ends = self._face, self._ends
+        if face.here:
+            rho, u = self._moments(*face.layer)
+            for n, p in enumerate(face.leaving):
+                self._outside.interior[n] = (
+                    equilibrium(opposite(p), ends.outflow_rho, u)
+                    if face.side > 0
+                    else rho * equilibrium(opposite(p), 1.0, ends.inflow_u)
+                )
+        self._halo.start()
 
-
-def adjusts_links(config: Config) -> bool:
-    """Whether any face of this lattice does more than bounce back."""
-    walls = config.walls
-    ends = any(not (w or p) for w, p in zip(walls.axes, config.periodic, strict=True))
-    return ends or any(walls.speeds) or walls.slip
+    def finish(self) -> Array:
+        self._halo.wait()
+        return super().finish()
 
 
 def boundaries(
@@ -187,11 +208,11 @@ def boundaries(
     config: Config,
     solids: Solids,
     sets: list[Populations],
-    state: tuple[Sites, Sites],
+    moments: Moments,
 ) -> Iterator[Boundary]:
-    """The rules of every face; `state` holds ρ and u of the last collision. Collective."""
+    """The rules of every face. Collective."""
     walls = config.walls
-    for axis, side in FACES if adjusts_links(config) else ():
+    for axis, side in FACES if solids.status else ():
         face = Face(block, solids, axis, side)
         if walls.axes[axis]:
             if share := (walls.slip_top if side > 0 else walls.slip_bottom)[axis]:
@@ -200,6 +221,6 @@ def boundaries(
                 yield MovingWall(face, sets, config.rho0 * speed)
         elif (axis, side) in solids.ends:
             if config.open_ends:
-                yield OpenEnd(face, solids, sets, config.open_ends, state)
+                yield OpenEnd(face, solids, sets, config.open_ends, moments)
             else:
                 yield End(face, solids, sets)

@@ -11,7 +11,7 @@ from ludwig_lb._native import ffi, lib
 from ludwig_lb.config import Config
 from ludwig_lb.solver import initial
 from ludwig_lb.solver.block import Block, Sites
-from ludwig_lb.solver.boundaries import Boundary, adjusts_links, boundaries
+from ludwig_lb.solver.boundaries import boundaries
 from ludwig_lb.solver.d3q19 import Array, Q, equilibrium
 from ludwig_lb.solver.mixture import POTENTIALS, FiniteDifferences, LatticeBoltzmann, Mixture
 from ludwig_lb.solver.populations import Populations
@@ -33,7 +33,7 @@ def is_flat(config: Config) -> bool:
 
 def keeps_moments(config: Config) -> bool:
     """Whether ρ and u are stored. Else they follow from the populations, at no cost in memory."""
-    return bool(config.binary or config.colloids) or adjusts_links(config)
+    return bool(config.binary or config.colloids)
 
 
 def bytes_needed(config: Config, shape: tuple[int, ...]) -> int:
@@ -74,20 +74,20 @@ class Fluid:
         self.mixture: Mixture | None = None
         self.rho: Sites | None = None
         self.u: Sites | None = None
-        self.boundaries: list[Boundary] = []
         if keeps_moments(config):
             self.rho = block.private(1)
             self.rho.data[...] = config.rho0
             if config.binary and config.binary.method == "symmetric":
                 self.u, field = block.shared("u", 3, 1)
-                self.mixture = FiniteDifferences(block, config.binary, self.solids, self.u, field)
+                self.mixture = FiniteDifferences(
+                    block, config.binary, self.solids, self.u, field, keep=bool(config.colloids)
+                )
             else:
                 self.u = block.private(3)
                 if config.binary:
                     self.mixture = LatticeBoltzmann(block, config.binary, self.solids)
                     self.sets.append(self.mixture.h)
-            state = (self.rho, self.u)
-            self.boundaries = list(boundaries(block, config, self.solids, self.sets, state))
+        self.boundaries = list(boundaries(block, config, self.solids, self.sets, self._moments))
         self._stores = [sites and sites.pointer for sites in (self.rho, self.u)]
 
         # Within a node an exchange is a copy by the same core, and there is nothing to hide.
@@ -129,11 +129,13 @@ class Fluid:
         self.f.advance(self._collide)
         for h in self.sets[1:]:
             h.advance(self._collide_order)
+        self.collided = True
         for boundary in self.boundaries:
-            self.wall_momentum += boundary.apply()
+            boundary.start()
+        for boundary in self.boundaries:
+            self.wall_momentum += boundary.finish()
         if self.solids.status:
             self.wall_momentum += tuple(self.tally.solid)
-        self.collided = True
         return math.isfinite(self.tally.probe)
 
     def push(self, force: Sequence[float]) -> None:
@@ -160,16 +162,27 @@ class Fluid:
 
     def moments(self, x: slice) -> tuple[Array, Array]:
         """ρ and u of the last collision on the planes `x`; before any, those of the populations."""
+        undone = self.boundaries if self.collided and not self.rho else []
+        rules = [rule for boundary in undone for rule in boundary.rules]
+        for rule in rules:
+            rule.swap(x)
+        moments = self._moments(x)
+        for rule in rules:
+            rule.swap(x)
+        return moments
+
+    def _moments(self, *index: slice) -> tuple[Array, Array]:
+        """As `moments`, for any part of the block, while no boundary has adjusted its links."""
         if self.collided and self.rho and self.u:
-            rho, u = self.rho.interior[0, x], self.u.interior[:, x]
+            rho, u = self.rho.interior[0, *index], self.u.interior[:, *index]
         else:
-            rho, momentum = self.f.moments(x, collided=self.collided)
+            rho, momentum = self.f.moments(*index, collided=self.collided)
             if self.collided:  # j' = j + F, and u = (j + F/2) / ρ
                 momentum -= 0.5 * np.reshape(tuple(self.c.force), (3, 1, 1, 1))
             with np.errstate(all="ignore"):
                 u = momentum / rho
         if self.config.porous or self.config.colloids:
-            solid = self.solids.solid(x)
+            solid = self.solids.solid(*index)
             return np.where(solid, self.config.rho0, rho), np.where(solid, 0.0, u)
         return rho, u
 

@@ -1,5 +1,6 @@
 """The composition φ of a binary fluid, and what it does to the flow."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ GRADIENTS = {
 # φ on a face, by the order of the advection: weights of the far upwind, upwind and downwind sites.
 UPWIND = {1: (0.0, 1.0, 0.0), 2: (0.0, 0.5, 0.5), 3: (-0.213933, 0.927865, 0.286067)}
 POTENTIALS = 7  # μ and the six entries of the stress
+RING = 4  # planes of potentials that are enough when each is used as soon as it is known
+RING_SITES = 512  # planes with fewer sites are not worth a call each
 
 
 class Buffer:
@@ -37,9 +40,12 @@ class Mixture:
     phi: Buffer  # what Ludwig writes to its files
     differentiated: Buffer  # the φ whose gradient the last step used
 
-    def __init__(self, block: Block, binary: Binary, solids: Solids, stress: bool) -> None:
+    def __init__(
+        self, block: Block, binary: Binary, solids: Solids, stress: bool, ring: bool = False
+    ) -> None:
         self._block, self._binary = block, binary
-        self.potentials = block.private(POTENTIALS if stress else 1, 1)
+        shape = (RING - 1, *block.shape[1:]) if ring else None
+        self.potentials = block.private(POTENTIALS if stress else 1, 1, shape=shape)
         self.c = ffi.new(
             "lb_mixture *",
             {
@@ -50,6 +56,7 @@ class Mixture:
                 "gradient": GRADIENTS[binary.gradient],
                 "stress_force": stress,
                 "potentials": self.potentials.c,
+                "ring": ring,
             },
         )
         if solids.neighbours:
@@ -71,21 +78,30 @@ class Mixture:
 
     def free_energy(self, x: slice, phi: Array) -> Array:
         """½Aφ² + ¼Bφ⁴ + ½K|∇φ|² on the planes `x`, with the last step's gradient."""
-        steepness = self._block.private(1, planes=x.stop - x.start)
-        out = ffi.new("lb_array *", steepness.placed_at(x.start))
+        steepness, (array,) = self._block.scratch(1, x)
+        out = ffi.new("lb_array *", array)
         lib.lb_gradient_squared(self.c, self.differentiated.pointer, out, self._block.box(x))
         binary, square = self._binary, phi * phi
         bulk = square * (0.5 * binary.a + 0.25 * binary.b * square)
-        return np.asarray(bulk + 0.5 * binary.kappa * steepness.interior[0])
+        return np.asarray(bulk + 0.5 * binary.kappa * steepness[0])
 
 
 class FiniteDifferences(Mixture):
     """`free_energy symmetric`: φ moves by fluxes through the faces, and exerts a body force."""
 
     def __init__(
-        self, block: Block, binary: Binary, solids: Solids, u: Sites, u_field: ph.Field
+        self,
+        block: Block,
+        binary: Binary,
+        solids: Solids,
+        u: Sites,
+        u_field: ph.Field,
+        *,
+        keep: bool,
     ) -> None:
-        super().__init__(block, binary, solids, binary.force_method == "stress_divergence")
+        """Unless told to `keep` the potentials of all sites, hold a few planes, in the cache."""
+        ring = not (keep or block.flat or block.empty) and math.prod(block.shape[1:]) >= RING_SITES
+        super().__init__(block, binary, solids, binary.force_method == "stress_divergence", ring)
         self.phi, self.differentiated = Buffer(block, 2), Buffer(block, 2)
         self.force = block.private(3)
         self.c.u, self.c.force = u.c, self.force.c
@@ -98,15 +114,23 @@ class FiniteDifferences(Mixture):
             for side in (-1, 1)
         }
         self._u_halo = block.halo(u_field, components=across)
-        self._owned, self._grown = block.box(), block.box(grown=1)
+
+        # The boxes of potentials to compute, each with the box of sites that it lets move.
+        self._stages = [(block.box(grown=1), block.box())]
+        if ring:
+            planes = (slice(x, x + 1) for x in range(block.shape[0]))
+            self._stages = [(block.box(x, grown=1), block.box(x)) for x in planes]
+            for grown, owned in self._stages[1:]:
+                grown.lo[0] = owned.hi[0]
 
     def prepare(self, fluid: Any, tally: Any) -> None:
         old, new = self.phi, self.differentiated
-        old.halo.exchange()
         self._u_halo.start()
-        lib.lb_potentials(self.c, old.pointer, self._grown)
+        old.halo.exchange()
         self._u_halo.wait()
-        lib.lb_transport(self.c, old.pointer, new.pointer, self._owned, tally)
+        for grown, owned in self._stages:
+            lib.lb_potentials(self.c, old.pointer, grown)
+            lib.lb_transport(self.c, old.pointer, new.pointer, owned, tally)
         self.phi, self.differentiated = new, old
         fluid.local_force = self.c.force
         fluid.phi = new.pointer[0]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ludwig_lb._native import ffi, lib
-from ludwig_lb.solver.block import Block, Sites, addresses, layer
+from ludwig_lb.solver.block import Block, addresses, layer
 from ludwig_lb.solver.d3q19 import Array, C, Q, opposite
 from ludwig_lb.solver.solids import FACES, Solids
 
@@ -94,16 +94,15 @@ class Populations:
             self._memory[self._exposed] = kept
         self.c.odd = not odd
 
-    def moments(self, x: slice, *, collided: bool = False) -> tuple[Array, Array]:
-        """Σf and Σfc on the planes `x`, 0 in solids; `collided`: before the last streaming."""
-        out = self._block.private(4, planes=x.stop - x.start)
-        momentum = Sites(out.data[1:], out.depth, self._block.flat)
-        results = {"rho": out.placed_at(x.start), "u": momentum.placed_at(x.start)}
+    def moments(self, *index: slice, collided: bool = False) -> tuple[Array, Array]:
+        """Σf and Σfc on a part of the block, 0 in solids; `collided`: before the last streaming."""
+        out, (rho, momentum, _, _) = self._block.scratch(4, *index)
         # The last sweep left each population in the slot that it read the opposite one from.
         lattice = ffi.new("lb_lattice *", self.c[0])
         lattice.odd ^= collided
-        lib.lb_moments(lattice, ffi.new("lb_fluid *", results), self._block.box(x))
-        return out.interior[0], -out.interior[1:] if collided else out.interior[1:]
+        results = ffi.new("lb_fluid *", {"rho": rho, "u": momentum})
+        lib.lb_moments(lattice, results, self._block.box(*index))
+        return out[0], -out[1:] if collided else out[1:]
 
     def read(self, x: slice, records: Array, column: int) -> None:
         """Copy the planes `x` into 19 columns of a C-ordered array (x, y, z, column)."""

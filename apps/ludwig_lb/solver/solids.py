@@ -127,8 +127,8 @@ class Solids:
             self._close_off(status, self.ends)
         lib.lb_mark_links(status.pointer, self.links.pointer, block.box(), Q)
 
-    def solid(self, x: slice = slice(None)) -> NDArray[np.bool_]:
-        """Whether each owned site of the planes `x` is solid."""
+    def solid(self, *index: slice) -> NDArray[np.bool_]:
+        """Whether each site of the block, or of a part of it, is solid."""
         if self.status is None:
-            return np.zeros(np.broadcast_to(False, self._block.shape)[x].shape, bool)
-        return np.asarray(self.status.interior[0, x] != 0)
+            return np.zeros([len(span) for span in self._block.ranges(*index)], bool)
+        return np.asarray(self.status.interior[0][index] != 0)
