@@ -12,7 +12,8 @@ from ..mpi import MPI
 SHARED_FOLDER = "/dev/shm"
 
 # MPI keeps its own queues in the same folder, and touches their pages only when it needs them.
-RESERVE_PER_RANK = 8 << 20
+# Open MPI's are the largest.
+RESERVE_PER_RANK = 16 << 20
 
 # Requests below this are not worth reading the kernel's tables for.
 TRIFLE = 16 << 20
@@ -26,7 +27,7 @@ def shared_room(ranks: int) -> int:
         return 0
     if not stat.f_blocks:  # mounted without a limit
         return available_memory()
-    reserve = min(ranks * RESERVE_PER_RANK, stat.f_blocks * stat.f_frsize // 2)
+    reserve = min(ranks * RESERVE_PER_RANK, stat.f_blocks * stat.f_frsize * 3 // 4)
     return max(0, stat.f_bavail * stat.f_frsize - reserve)
 
 
