@@ -1,18 +1,16 @@
 /* Strided and indexed copies.
  *
  * Halo faces are mostly short runs, for which a call to memcpy costs more than the copy. So the
- * loops are compiled once for each class of run length, with the copy inlined.
+ * loops are compiled once for each class of run length, with the copy inlined. They leave
+ * prefetching to the processor: doing it here measures slower.
  */
 #include <string.h>
 
 #include "core.h"
 
 enum {
-    VECTOR = 32,       /* bytes */
-    CACHE_LINE = 64,
-    LONG_RUN = 4096,   /* from here on, memcpy is at least as fast as a loop */
-    PREFETCH_ROWS = 8, /* how far ahead short runs are fetched */
-    FAR_STRIDE = 512,  /* hardware prefetchers give up on such strides */
+    VECTOR = 32,     /* bytes */
+    LONG_RUN = 4096, /* from here on, memcpy is at least as fast as a loop */
 };
 
 /* How a run is copied: as one word, as two that may overlap, in a loop, or by the library. */
@@ -41,14 +39,6 @@ INLINE void copy_run(char *dst, const char *src, int64_t run, enum method method
     if (method != ONE_WORD) copy_word(dst + run - word, src + run - word, word);
 }
 
-INLINE void prefetch_run(char *dst, const char *src, int64_t run, enum method method) {
-    int64_t bytes = method == LOOP ? run : 1;
-    for (int64_t at = 0; at < bytes; at += CACHE_LINE) {
-        __builtin_prefetch(src + at, 0);
-        __builtin_prefetch(dst + at, 1);
-    }
-}
-
 /* Both boxes of a move, at some depth in its loops. The second is unused if there is one way. */
 typedef struct {
     char *dst[2];
@@ -59,27 +49,18 @@ INLINE cursor shifted(cursor at, int64_t dst, int64_t src) {
     return (cursor){{at.dst[0] + dst, at.dst[1] + dst}, {at.src[0] + src, at.src[1] + src}};
 }
 
-INLINE bool far_apart(int64_t stride) { return stride >= FAR_STRIDE || stride <= -FAR_STRIDE; }
-
 /* The two innermost loops. */
 INLINE void copy_plane(const ph_move *move, cursor at, int ways, enum method method, int word) {
     const int level = move->dims - 2;
     const int64_t rows = move->dim[level].count, run = move->run;
     const ph_dim inner = move->dim[level + 1];
-    const bool scattered = far_apart(inner.dst_stride) || far_apart(inner.src_stride);
-    const int64_t ahead = scattered && run < FAR_STRIDE ? inner.count - PREFETCH_ROWS : 0;
 
     for (int64_t row = 0; row < rows; row++) {
         cursor here = shifted(at, dst_step(move, level, row), src_step(move, level, row));
         for (int64_t i = 0; i < inner.count; i++) {
             const int64_t dst = i * inner.dst_stride, src = i * inner.src_stride;
-            for (int way = 0; way < ways; way++) {
-                if (i < ahead)
-                    prefetch_run(here.dst[way] + dst + PREFETCH_ROWS * inner.dst_stride,
-                                 here.src[way] + src + PREFETCH_ROWS * inner.src_stride, run,
-                                 method);
+            for (int way = 0; way < ways; way++)
                 copy_run(here.dst[way] + dst, here.src[way] + src, run, method, word);
-            }
         }
     }
 }

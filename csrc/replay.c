@@ -1,10 +1,12 @@
-/* Replays a compiled plan. tests/models/ holds both protocols for the Spin model checker.
+/* Replays a compiled plan. tests/models/ holds the protocols for the Spin model checker.
  *
  * On every link, each rank publishes the number n of the exchange that it has started, and needs
  * to see the other's n to finish. So neither gets more than one exchange ahead.
  *
- * Staged data is packed into half n % 2 of the other rank's buffer before n is published. That
- * half is free: the other rank was seen to start n - 1, so it has unpacked n - 2.
+ * Staged data is packed into one half of the link's buffer before n is published, and unpacked
+ * from the other. The halves then swap roles, so a rank packs into what it has just unpacked. That
+ * is free, since the other rank is done with it; and it is still in this rank's cache, so each
+ * line crosses between the cores once in an exchange, not twice.
  *
  * Direct data is copied from array to array once both have started, by whoever claims it. The
  * sender is meant to, since it has the source in its cache; the receiver steps in if the sender

@@ -2,7 +2,7 @@
 
 For exchange n, a rank packs into half n % 2 of its own segment and puts n into the neighbour's
 counter. The neighbour gets the data and puts n into a second counter, to say so. The half is free
-again two exchanges later, by the argument in csrc/replay.c.
+again for n + 2: by then the neighbour was seen to start n + 1, so it has fetched n.
 
 The obvious protocol, Put, Flush and then the counter, takes as many trips, but Flush blocks while
 the target computes: `test` could block, no time-out would hold, and a rank that went into an

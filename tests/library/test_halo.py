@@ -80,7 +80,7 @@ def mixed_links():
     import pgashalo as ph
 
     each_dimension(["auto", "rma", "p2p"], [1, 3])
-    u = ph.Grid((16, 12, 40), periodic=True, procs=(4, 1, 1)).field(halo=1)
+    u = ph.Grid((16, 12, 80), periodic=True, procs=(4, 1, 1)).field(halo=1)
     paths = check_halo(u)
     assert "direct" in paths and len(paths & {"rma", "p2p"}) == 1, paths
     assert len({frozenset(p) for p in u.grid.comm.allgather(paths)}) == 1

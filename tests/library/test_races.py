@@ -38,7 +38,7 @@ def ring():
     import pgashalo as ph
 
     size = ph.world().size
-    return ph.Grid((4 * size, 5, 24), periodic=True, procs=(size, 1, 1))
+    return ph.Grid((4 * size, 5, 64), periodic=True, procs=(size, 1, 1))
 
 
 def dawdle(draw):

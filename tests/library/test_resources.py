@@ -30,7 +30,7 @@ def cramped():
             assert (fields[-1].data == step).all()
     tall = ph.Grid((40_000, 400), procs=(2, 1)).field(halo=1)
     assert {link.path for link in ph.Halo(tall).links} == {"staged"}
-    assert "direct" in check_halo(ph.Grid((20, 20), procs=(2, 1)).field(halo=1))
+    assert "direct" in check_halo(ph.Grid((20, 60), procs=(2, 1)).field(halo=1))
 
 
 def test_64_mib_of_shared_memory():

@@ -1,57 +1,44 @@
-/* The double-buffered protocol of csrc/replay.c and transport/rma.py.
+/* The staged protocol of csrc/replay.c: one buffer for a link, whose halves swap roles.
  *
- * Data goes from rank 0 to rank 1 only: the harder case, since no data holds the sender back. A
- * message has two words, so that a half-written one shows. -DNO_... takes one step out, and Spin
+ * A message has two words, so that a half-written one shows. -DNO_... takes one step out, and Spin
  * must then find an error.
  */
 #define EXCHANGES 5
-#ifdef NO_SECOND_BUFFER
-#define half 0
+#ifdef NO_SWAPPING
+#define outbox (2 * me)
 #else
-#define half (n % 2)
+#define outbox (2 * ((n + me) % 2))
 #endif
+#define inbox (2 - outbox)
+#define message(rank) (2 * n + (rank))
 
 byte started[2], finished[2];
 byte buffer[4];
-
-/* A rank may enter a collective after its start, which ends only after the other's wait. */
 bool in_collective;
-inline collective(me) {
-    if
-    :: atomic { !in_collective -> in_collective = true }
-       finished[1 - me] >= n;
-       in_collective = false
-    :: skip
-    fi
-}
 
-active proctype sender() {
-    byte n;
+active [2] proctype rank() {
+    byte n, me = _pid;
     for (n : 1 .. EXCHANGES) {
 #ifdef NO_PUBLISHING_LAST
-        started[0] = n;
+        started[me] = n;
 #endif
-        buffer[2 * half] = n;
-        buffer[2 * half + 1] = n;
-        started[0] = n;
-        collective(0);
-#ifndef NO_HOLDING_BACK
-        started[1] >= n;
-#endif
-        finished[0] = n
-    }
-}
+        buffer[outbox] = message(me);
+        buffer[outbox + 1] = message(me);
+        started[me] = n;
 
-active proctype receiver() {
-    byte n;
-    for (n : 1 .. EXCHANGES) {
-        started[1] = n;
-        collective(1);
+        /* A rank may now enter a collective, which ends only after the other's wait. */
+        if
+        :: atomic { !in_collective -> in_collective = true }
+           finished[1 - me] >= n;
+           in_collective = false
+        :: skip
+        fi;
+
 #ifndef NO_MEETING
-        started[0] >= n;
+        started[1 - me] >= n;
 #endif
-        assert(buffer[2 * half] == n);
-        assert(buffer[2 * half + 1] == n);
-        finished[1] = n
+        assert(buffer[inbox] == message(1 - me));
+        assert(buffer[inbox + 1] == message(1 - me));
+        finished[me] = n
     }
 }

@@ -9,7 +9,7 @@
 enum { EXCHANGES = 3000, WORDS = 4, DIRECT = 0, STAGED = 1 };
 
 typedef struct {
-    int64_t cells[2][WORDS], ghosts[2][WORDS], inbox[2][WORDS];
+    int64_t cells[2][WORDS], ghosts[2][WORDS], half[WORDS];
     uint64_t started, turn;
     uint32_t bell;
     ph_move pack, unpack, push;
@@ -30,8 +30,9 @@ static ph_move move(void *dst, int64_t dst_flip, void *src, int64_t src_flip) {
 }
 
 static void connect_to(rank *me, rank *other) {
-    me->pack = move(other->inbox, sizeof me->inbox[0], me->cells[STAGED], 0);
-    me->unpack = move(me->ghosts[STAGED], 0, me->inbox, sizeof me->inbox[0]);
+    const int64_t apart = (char *)other->half - (char *)me->half;
+    me->pack = move(other->half, -apart, me->cells[STAGED], 0);
+    me->unpack = move(me->ghosts[STAGED], 0, me->half, apart);
     me->push = move(other->ghosts[DIRECT], 0, me->cells[DIRECT], 0);
     me->link = (ph_link){.mine = &me->started, .theirs = &other->started, .bell = &other->bell,
                          .out = {&me->turn, {&me->push, 1}}, .in = {&other->turn, {&other->push, 1}},
