@@ -145,7 +145,9 @@ def random_case(seed, transports):
     from oracle import check_halo, random_array
 
     import pgashalo as ph
+    from pgashalo.transport import shm
 
+    shm.DIRECT_RUN = (0, 40, 320)[seed % 3]  # these small arrays must take both paths
     draw, ranks = random.Random(seed), ph.world().size
     ndim = draw.choice([1, 2, 2, 3, 3, 4])
     shape = tuple(draw.choice([1, 2, 3, 4, 5, 7, 36 // ndim]) for _ in range(ndim))
@@ -204,7 +206,7 @@ def random_cases(seeds, transports):
     ("ranks", "cases"),
     [
         (1, 40),
-        (2, 80),
+        pytest.param(2, 80, marks=pytest.mark.kernels),
         (3, 30),
         pytest.param(4, 150, marks=pytest.mark.slow),
         pytest.param(6, 40, marks=pytest.mark.slow),
