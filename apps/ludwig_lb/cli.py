@@ -11,6 +11,7 @@ import sys
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,7 +19,7 @@ import pgashalo as ph
 
 from . import inputs
 from .config import Config
-from .driver import Performance, RestartRequest, prepare, run
+from .driver import Loop, Performance, RestartRequest, prepare
 from .files import plot
 
 if TYPE_CHECKING:
@@ -63,6 +64,7 @@ def arguments() -> argparse.ArgumentParser:
         metavar="EVERY",
         help="add a frame to paraview/fluid.pvd every so many steps",
     )
+    ph.Schedule.add_arguments(parser)
     parser.add_argument("--version", action="version", version=f"%(prog)s {ph.__version__}")
     return parser
 
@@ -91,36 +93,78 @@ def main(argv: Sequence[str] | None = None) -> int:
             muted.enter_context(contextlib.redirect_stdout(io.StringIO()))
             muted.enter_context(contextlib.redirect_stderr(io.StringIO()))
         options = arguments().parse_args(words)
-    failures = comm.Dup()
-    try:
-        simulate(comm, options)
-    except (ph.Error, MemoryError, OSError) as error:
-        report_failure(failures, error)
-        return 1
+    failures = Failures(comm)
+    with contextlib.ExitStack() as stack:
+        try:
+            schedule = ph.Schedule.from_arguments(options)
+            job = stack.enter_context(ph.Job(schedule, comm=comm, transport=options.transport))
+            simulate(job, options, failures)
+        except (ph.Error, MemoryError, OSError) as error:
+            failures.report(error)
+            return 1
     return 0
 
 
-def report_failure(comm: MPI.Intracomm, error: Exception) -> None:
-    """Print an error once. One that the other ranks do not share has to abort the job."""
-    meeting, deadline = comm.Ibarrier(), time.monotonic() + PATIENCE
-    while not (shared := meeting.Test()) and time.monotonic() < deadline:
-        time.sleep(0.002)
-    if comm.rank == 0 or not shared:
-        complain("error", str(error) or "out of memory")
-    if not shared:
-        comm.Abort(1)
-    comm.Barrier()  # mpirun may end the job as soon as one rank exits
+class Failures:
+    """The ranks that are at work, and so can be expected to meet the same error."""
+
+    def __init__(self, comm: MPI.Intracomm) -> None:
+        self._comm = comm.Dup()
+
+    def among(self, comm: MPI.Intracomm) -> None:
+        self._comm.Free()
+        self._comm = comm.Dup()
+
+    def report(self, error: Exception) -> None:
+        """Print an error once. One that the other ranks do not share has to abort the job."""
+        comm = self._comm
+        meeting, deadline = comm.Ibarrier(), time.monotonic() + PATIENCE
+        while not (shared := meeting.Test()) and time.monotonic() < deadline:
+            time.sleep(0.002)
+        if comm.rank == 0 or not shared:
+            complain("error", str(error) or "out of memory")
+        if not shared:
+            ph.world().Abort(1)
+        comm.Barrier()  # mpirun may end the job as soon as one rank exits
 
 
-def simulate(comm: MPI.Intracomm, options: argparse.Namespace) -> None:
-    text = None
-    with ph.together(comm):
-        if comm.rank == 0:
-            text = inputs.load(options.input)
-    text = comm.bcast(text)
+def simulate(job: ph.Job, options: argparse.Namespace, failures: Failures) -> None:
+    from .migration import Migration  # these start MPI
+    from .simulation import lattice_grid
+
+    if not job.spawned:
+        comm, text = ph.world(), None
+        with ph.together(comm):
+            if comm.rank == 0:
+                text = inputs.load(options.input)
+        job.publish("input", comm.bcast(text))
+    text = job.lookup("input")
     config = inputs.configure(text)
     if options.paraview:
         config = replace(config, output=replace(config.output, paraview_every=options.paraview))
+
+    def start(comm: MPI.Intracomm) -> Simulation:
+        failures.among(comm)
+        return begin(comm, text, config, options)
+
+    loop = Loop(config, Path(), config.start, job)
+    migration = Migration(config, options.transport, options.match_ludwig)
+    divide = partial(lattice_grid, config)
+    for simulation in job.phases(start, step=config.start, divide=divide, move=migration):
+        failures.among(simulation.grid.comm)
+        if simulation.time > config.start + loop.steps:
+            RestartRequest.take()  # the others served it while this rank slept
+        loop.run(simulation)
+        if simulation.time >= loop.last:
+            simulation.close()
+        del simulation
+    if ph.world().rank == 0 and not job.spawned:
+        print(closing(loop.performance), flush=True)
+
+
+def begin(
+    comm: MPI.Intracomm, text: inputs.Input, config: Config, options: argparse.Namespace
+) -> Simulation:
     try:
         simulation = prepare(
             config,
@@ -136,10 +180,7 @@ def simulate(comm: MPI.Intracomm, options: argparse.Namespace) -> None:
     if comm.rank == 0:
         warn(text, simulation, options.match_ludwig)
         print(banner(simulation, options.input), flush=True)
-    performance = run(simulation)
-    if simulation.grid.comm.rank == 0:
-        print(closing(performance), flush=True)
-    simulation.close()
+    return simulation
 
 
 def source_folder(config: Config, path: Path) -> Path:

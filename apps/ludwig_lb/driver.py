@@ -118,20 +118,19 @@ def run(simulation: Simulation, folder: str | PathLike[str] = ".") -> Performanc
     Rank 0 prints the statistics, and the files that `config.output` asks for go to `folder`.
     """
     with RestartRequest.listening():
-        return _Loop(simulation, Path(folder)).run()
+        loop = Loop(simulation.config, Path(folder), simulation.time)
+        loop.run(simulation)
+        return loop.performance
 
 
-class _Loop:
-    """The state of a run. A simulation's grid can change between batches, so none is kept."""
+class Loop:
+    """The state of a run. In a `job`, it goes on with a new simulation after each change."""
 
-    def __init__(self, simulation: Simulation, folder: Path) -> None:
-        self.simulation = simulation
-        self.folder = folder
-        self.config = config = simulation.config
-        self.first = simulation.time
+    def __init__(self, config: Config, folder: Path, first: int, job: ph.Job | None = None) -> None:
+        self.config, self.folder, self.first, self.job = config, folder, first, job
         self.last = config.start + config.steps
         self.progress = Progress(self.first, self.last, math.prod(config.size))
-        self.batch = 1
+        self.steps, self.batch = 0, 1
         self.seconds = 0.0
         self.halo_seconds = 0.0
         output = config.output
@@ -146,25 +145,34 @@ class _Loop:
             self.progress.clear()
             print(text, flush=True)
 
-    def run(self) -> Performance:
-        simulation = self.simulation
-        self.say(f"Initial conditions.\n\n{simulation.statistics().strip()}\n")
-        if self.config.output.paraview_every:
-            write_paraview(simulation, self.folder)
-        self.say("Starting time step loop.")
-        while simulation.time < self.last:
+    def run(self, simulation: Simulation) -> None:
+        """Step to the end, or until the job is due to change."""
+        self.simulation, self.batch = simulation, 1
+        if simulation.time == self.first:
+            self.say(f"Initial conditions.\n\n{simulation.statistics().strip()}\n")
+            if self.config.output.paraview_every:
+                write_paraview(simulation, self.folder)
+            self.say("Starting time step loop.")
+        while not (self.job and self.job.due(simulation.time, self.last)):
+            if simulation.time >= self.last:
+                break
             requested = self.advance(self.next_stop() - simulation.time)
             self.report(requested)
             if simulation.grid.comm.rank == 0:
                 self.progress.update(simulation.time)
         self.progress.clear()
-        if calibration := simulation.calibration():
+        if simulation.time >= self.last and (calibration := simulation.calibration()):
             self.say(f"\n{calibration}")
-        steps = simulation.time - self.first
-        if not steps:
+        self.steps = simulation.time - self.first
+        del self.simulation  # so that a change can free its arrays
+
+    @property
+    def performance(self) -> Performance:
+        """The speed so far, on a rank that has taken all the steps."""
+        if not self.steps:
             return Performance(0, 0.0, 0.0, 0.0)
-        mlups = steps * math.prod(self.config.size) / self.seconds / 1e6
-        return Performance(steps, self.seconds, mlups, self.halo_seconds / self.seconds)
+        mlups = self.steps * math.prod(self.config.size) / self.seconds / 1e6
+        return Performance(self.steps, self.seconds, mlups, self.halo_seconds / self.seconds)
 
     def next_stop(self) -> int:
         """The next step at which something is due, or the batch ends."""
@@ -172,6 +180,7 @@ class _Loop:
         intervals = [output.statistics_every, output.restart_every, output.paraview_every]
         intervals += [interval for _, interval in self.intervals]
         due = [now + n - now % n for n in intervals if n > 0]
+        due += [self.job.next_stop] if self.job else []
         return min(self.last, now + self.batch, *due)
 
     def advance(self, steps: int) -> bool:
@@ -181,6 +190,8 @@ class _Loop:
         simulation.step(steps)
         seconds = time.perf_counter() - began
         mine = np.array([seconds, simulation.halo_seconds - halo_before, RestartRequest.take()])
+        if self.job:
+            self.job.add_load(max(0.0, seconds - mine[1]))
         total = np.empty_like(mine)
         comm = simulation.grid.comm
         comm.Allreduce(mine, total)

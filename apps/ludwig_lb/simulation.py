@@ -31,6 +31,7 @@ class Simulation:
     `(status, C or None, H or None)`. `grid` replaces `comm`: any partition with at most one block
     a rank, periodic as `Simulation.periodicity(config)` says. `colloids` replaces the
     spheres of the config: records as from `local("colloids")`, each given on any one rank.
+    With `time`, the lattice starts empty at that step, for `load` to fill.
 
     Building, `step`, `statistics`, `gather` and `close` are collective.
     """
@@ -47,12 +48,13 @@ class Simulation:
         *,
         grid: ph.Grid | None = None,
         colloids: Particles | None = None,
+        time: int | None = None,
     ) -> None:
         check(config)
         self.config = config
-        self.time = config.start
+        self.time = config.start if time is None else time
         self._own_grid = grid is None
-        self.grid = _grid(config, comm or ph.world()) if grid is None else grid
+        self.grid = lattice_grid(config, comm or ph.world()) if grid is None else grid
         try:
             if (self.grid.shape, self.grid.periodic) != (tuple(config.size), periodicity(config)):
                 raise ph.Error(
@@ -70,7 +72,8 @@ class Simulation:
             if self._own_grid:
                 self.grid.close()
             raise
-        self._fluid.initialise()
+        if time is None:
+            self._fluid.initialise()
         self._closed = False
 
     def _place(self, particles: Particles | None) -> Suspension | None:
@@ -265,7 +268,7 @@ def _require_memory(config: Config, grid: ph.Grid) -> None:
         raise InputError.of("size", str(error)) from None
 
 
-def _grid(config: Config, comm: "MPI.Intracomm") -> ph.Grid:
+def lattice_grid(config: Config, comm: "MPI.Intracomm") -> ph.Grid:
     """The grid that the input asks for if that fits the job, and else pgashalo's choice."""
     procs = config.grid
     if procs and (math.prod(procs) != comm.size or any(np.greater(procs, config.size))):

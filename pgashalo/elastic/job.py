@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -156,9 +157,9 @@ class Job:
 
     def steps(self, last: int | None = None) -> Iterator[int]:
         """Yield `step`, counting up until `last` steps are finished or a change is due."""
-        self._last = None if last is None else whole_number(last, "the last step")
+        last = None if last is None else whole_number(last, "the last step")
         step = self.step
-        while (last is None or step < last) and not self.due(step):
+        while not self.due(step, last) and (last is None or step < last):
             self.step = step + 1  # a loop that breaks has taken the step
             yield step
             step += 1
@@ -167,7 +168,8 @@ class Job:
         """Whether the phase must end, now that `step` steps of `last` are finished. Collective.
 
         `steps` calls it. A loop that takes many steps at a time calls it before each batch, and
-        ends its batches at `next_stop`. Before that step it makes no MPI call.
+        ends its batches at `next_stop`. Before that step it makes no MPI call, and at `last`
+        nothing is due.
         """
         if not self._running:
             raise Error("steps and due belong in the loop over a Job's phases")
@@ -175,8 +177,8 @@ class Job:
         if self._meter is None:
             self._report_change()
             self._meter = Meter(step)
-        if step >= self.next_stop and self._order is None:
-            self._last = self._last if last is None else last
+        self._last = last
+        if step >= self.next_stop and self._order is None and (last is None or step < last):
             self._decide(self._meter)
         return self._order is not None
 
@@ -280,6 +282,7 @@ class Job:
     def _sleep(self) -> bool:
         """Wait until this process is wanted, and say whether it is."""
         self._grid = None
+        gc.collect()  # a cycle that holds an old array would keep the whole node's window
         woken = self._pool.sleep()
         self._members = self._members if woken is None else woken
         return woken is not None

@@ -63,6 +63,7 @@ class Solids:
         self.links: Sites | None = None  # for streaming; links through the `ends` are blocked too
         self.neighbours: Sites | None = None  # for finite differences, with the corners
         self.wetting: Sites | None = None  # C and H
+        self.wetting_is_mapped = False
         if not self.present and not self.ends:
             return
 
@@ -75,6 +76,7 @@ class Solids:
             if c is not None and h is not None:
                 self.wetting, field = block.shared("wetting", 2, layers)
                 self.wetting.interior[0], self.wetting.interior[1] = c, h
+                self.wetting_is_mapped = True
                 fields.append(field)
             elif binary.wetting_c or binary.wetting_h:
                 self.wetting = block.private(2, layers)

@@ -1,0 +1,119 @@
+"""Taking a simulation to a new partition, in a resize or a rebalance."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import pgashalo as ph
+
+from .colloids.network import deliver
+from .colloids.state import PARTICLE, Particles
+from .config import Config
+from .simulation import Simulation
+from .solver.block import Sites
+from .solver.solids import PorousMap
+
+MAPPED = 1  # the status of a site that a map has made solid; particles have another
+
+
+@dataclass(frozen=True)
+class Migration:
+    """What a rank needs to know in order to take up a part of a running simulation."""
+
+    config: Config
+    transport: str | None
+    match_ludwig: bool
+
+    def __call__(self, old: Simulation | None, move: ph.Move) -> Simulation | None:
+        """The simulation on the new grid. It goes on exactly as `old` would, which is closed."""
+        comm, new = move.comm, None
+        time, odd, calibration = comm.bcast(_shared_state(old) if old else None)
+        porous, particles = self._move_map(old, move), self._move_particles(old, move)
+        with ph.together(comm):
+            if move.grid:
+                new = Simulation(
+                    self.config,
+                    transport=self.transport,
+                    match_ludwig=self.match_ludwig,
+                    porous=porous,
+                    grid=move.grid,
+                    colloids=particles,
+                    time=time,
+                )
+        # The populations stay in the slots where the last sweep left them.
+        _copy(move, _lattice_state(old), _lattice_state(new))
+        walls = comm.reduce(old._fluid.wall_momentum if old else np.zeros(3))
+        if new:
+            for populations in new._fluid.sets:
+                populations.c.odd = odd
+            if walls is not None:
+                new._fluid.wall_momentum += walls
+            if new._suspension:
+                new._suspension.calibration = calibration
+        if old:
+            old.close()
+        return new
+
+    def _move_map(self, old: Simulation | None, move: ph.Move) -> PorousMap | None:
+        """The new block's part of a porous map. Its file may be long gone."""
+        if not self.config.porous or self.config.porous.structure != "file":
+            return None
+        wet = move.comm.bcast(old._fluid.solids.wetting_is_mapped if old else None)
+        sources = targets = None
+        if old:
+            solids = old._fluid.solids
+            assert solids.status
+            mapped = [solids.status, solids.wetting] if wet else [solids.status]
+            sources = [old.grid.wrap(sites.interior) for sites in mapped if sites]
+        if move.grid:
+            status = np.empty((1, *move.grid.local_shape), np.uint8)
+            wetting = np.empty((2 * wet, *move.grid.local_shape))
+            targets = [move.grid.wrap(array) for array in (status, wetting)[: 1 + wet]]
+        _copy(move, sources, targets)
+        c, h = wetting if move.grid and wet else (None, None)
+        return lambda _: ((status[0] == MAPPED).view(np.uint8), c, h)
+
+    def _move_particles(self, old: Simulation | None, move: ph.Move) -> Particles | None:
+        """The particles whose centres lie in the new block."""
+        if not self.config.colloids:
+            return None
+        partition = move.comm.bcast(move.grid.partition if move.grid else None)
+        before = old.local("colloids") if old else np.empty(0, PARTICLE)
+        after = deliver(move.comm, partition, before)
+        arrived = np.isin(after["index"], before["index"], invert=True)
+        move.bytes_moved += move.comm.allreduce(after[arrived].nbytes)
+        return after
+
+
+def _copy(move: ph.Move, sources: list[ph.Field] | None, targets: list[ph.Field] | None) -> None:
+    """Copy between fields that were wrapped for the purpose."""
+    move.copy(sources, targets)
+    for field in (*(sources or ()), *(targets or ())):
+        field.close()
+
+
+def _shared_state(simulation: Simulation) -> tuple[int, bool, Any]:
+    """What is the same on all ranks: the step, the parity of the sweep, and the calibration."""
+    suspension = simulation._suspension
+    return simulation.time, bool(simulation._fluid.f.c.odd), suspension and suspension.calibration
+
+
+def _lattice_state(simulation: Simulation | None) -> list[ph.Field] | None:
+    """The arrays that one step hands to the next, as fields."""
+    if simulation is None:
+        return None
+    fluid = simulation._fluid
+    arrays: list[Sites] = [populations.sites for populations in fluid.sets]
+    if mixture := fluid.mixture:
+        assert fluid.u
+        buffers = dict.fromkeys([mixture.phi, mixture.differentiated])
+        arrays += [fluid.u, *(buffer.sites for buffer in buffers)]
+    return [
+        simulation.grid.wrap(
+            sites.data.swapaxes(0, 1), sites.depth, component_axis=1, name=f"state {number}"
+        )
+        for number, sites in enumerate(arrays)
+    ]
