@@ -79,7 +79,7 @@ def allocate(context: Context, nbytes: int, options: Options) -> Reach:
 
 def bind(context: Context, data: Bytes, options: Options) -> Reach:
     """A segment on the caller's bytes, which the node can reach if they lie in a field."""
-    windows = dict(array_windows)
+    windows = dict(array_windows.items())  # by keys, a window could be collected midway
     name = window_name(data)
     start = address_of(data) - address_of(windows[name]) if name else 0
     places = context.node.allgather((name, start, len(data)))

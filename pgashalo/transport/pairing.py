@@ -54,7 +54,7 @@ def pair_up(context: Context, routes: Sequence[Route], what: str) -> list[Link]:
                 for transfer in transfers:
                     mine[transfer.rank][r, k][side].append(transfer.piece)
 
-    windows = dict(array_windows)
+    windows = dict(array_windows.items())  # by keys, a window could be collected midway
     outlines = {
         rank: {
             key: tuple([Outline.of(piece, windows) for piece in pieces] for pieces in lists)
