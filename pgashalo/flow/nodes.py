@@ -26,6 +26,7 @@ class Node:
     priority: tuple[int, ...] = ()  # of the calls that are ready, the lowest runs first
     block: int | None = None
     call: Callable[[], object] | None = None
+    is_copy: bool = False  # the call is our own, and fills ghosts from blocks of this rank
     exchange: Exchange | None = None
     arrivals: dict[int, Node] = field(default_factory=dict)  # an exchange's links, by rank
     before: set[Node] = field(default_factory=set)

@@ -180,25 +180,37 @@ class Pool(Scheduler):
                 thread.start()
         with self._lock:
             super().begin(step)
-            self._work.notify(len(self._ready))
 
     def finish(self) -> None:
         while True:
             with self._lock:
                 left, startable = self._left, bool(self._startable)
-                busy = bool(self._running or self._ready)
+                busy, mine = bool(self._running or self._ready), None
+                if self._is_for_caller():
+                    mine = None if startable else self._nodes[self._ready.pop()]
+                elif self._ready:
+                    self._work.notify()  # each worker wakes the next, if it leaves work behind
             if self.failure:
                 raise self.failure[1]
             if not left:
                 return
             if startable:
                 self._start()
+            elif mine:
+                self._call(mine, 0)
+                self._arrived(mine)
             elif not busy:
                 self._idle()
             elif in_flight or self._flights:
                 self._polite.until(self._stirred, check=self._check, nap=self._nap)
             else:
                 self._bell.get()
+
+    def _is_for_caller(self) -> bool:
+        """Whether one call is ready that would hold nothing up. Waking a worker takes longer."""
+        if self._running or len(self._ready) != 1:
+            return False
+        return self._nodes[self._ready[0]].is_copy or not (self._startable or in_flight)
 
     def _stirred(self) -> bool:
         """Whether a link has ended, or the workers need the calling thread."""
@@ -214,7 +226,6 @@ class Pool(Scheduler):
     def _arrived(self, node: Node) -> None:
         with self._lock:
             self._release(node)
-            self._work.notify(len(self._ready))
 
     def _serve(self, thread: int) -> None:
         ready = self._ready

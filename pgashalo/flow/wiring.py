@@ -186,8 +186,8 @@ class Wiring:
                     fills += [start.arrivals[rank] for rank in group.filled_by.get(block, ())]
                 if copy := copies.get((field, block)):
                     call = partial(lib.ph_exchange, copy.program(0).c)
-                    fills.append(self._add(f"local ghosts of {field.name}", (), call=call))
-                    fills[-1].block = block
+                    name = f"local ghosts of {field.name}"
+                    fills.append(self._add(name, (), block=block, call=call, is_copy=True))
                     for source in {block, *group.sources[block]}:
                         self._hazards.read(fills[-1], (field, source))
 

@@ -4,6 +4,7 @@ import itertools
 import json
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -47,6 +48,18 @@ def workers_run_at_once():
     for thread in threads:
         thread.join(30)
         assert not thread.is_alive()
+
+
+def no_worker_is_woken_for_a_chain():
+    from pgashalo import flow
+
+    threads = []
+    with flow.Graph(workers=2) as graph:
+        last = []
+        for _ in range(3):
+            last = graph.task(lambda: threads.append(threading.current_thread()), after=last)
+        graph.run()
+    assert threads == [threading.main_thread()] * 3
 
 
 def shifts_run_ahead_as_far_as_there_are_buffers(transport):
@@ -107,6 +120,7 @@ def everything(path):
     for transport in ("shm", "p2p"):
         shifts_run_ahead_as_far_as_there_are_buffers(transport)
     workers_run_at_once()
+    no_worker_is_woken_for_a_chain()
     after_orders_tasks_that_share_nothing()
     traced(path)
 
@@ -115,11 +129,11 @@ def everything(path):
 def job(tmp_path_factory):
     path = tmp_path_factory.mktemp("flow") / "trace.json"
     on_ranks(3, everything, str(path))
-    return json.loads(path.read_text())["traceEvents"]
+    return json.loads(path.read_text())
 
 
 def test_trace_has_every_call_and_only_the_needed_exchanges(job):
-    spans = [event for event in job if event["ph"] == "X"]
+    spans = [event for event in job["traceEvents"] if event["ph"] == "X"]
     for name in ("there", "back", "norm"):
         blocks = [event["args"]["block"] for event in spans if event["name"] == name]
         assert np.bincount(blocks).tolist() == [4] * 6
@@ -129,13 +143,28 @@ def test_trace_has_every_call_and_only_the_needed_exchanges(job):
 
 
 def test_trace_has_named_tracks_whose_spans_do_not_overlap(job):
-    assert [e["args"]["name"] for e in job if e["name"] == "process_name"] == [
+    events = job["traceEvents"]
+    assert [e["args"]["name"] for e in events if e["name"] == "process_name"] == [
         f"rank {rank}" for rank in range(3)
     ]
-    tracks = {(e["pid"], e["tid"]): [] for e in job if e["name"] == "thread_name"}
-    for event in job:
+    tracks = {(e["pid"], e["tid"]): [] for e in events if e["name"] == "thread_name"}
+    for event in events:
         if event["ph"] == "X":
             assert min(event["ts"], event["dur"]) >= 0
             tracks[event["pid"], event["tid"]].append((event["ts"], event["ts"] + event["dur"]))
     for spans in tracks.values():
         assert all(a[1] <= b[0] + 1e-6 for a, b in itertools.pairwise(sorted(spans)))
+
+
+def test_trace_keeps_the_form_of_the_stored_sample(job):
+    """Perfetto 52 reads the sample without an error."""
+
+    def forms(trace):
+        return {
+            (e["ph"], e.get("cat"), *e["args"], *sorted((k, type(v)) for k, v in e.items()))
+            for e in trace["traceEvents"]
+        }
+
+    sample = json.loads(Path(__file__).with_name("trace-v1.json").read_text())
+    assert job["otherData"] == sample["otherData"] == {"pgashalo": 1}
+    assert forms(job) <= forms(sample)
