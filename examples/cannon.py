@@ -36,8 +36,8 @@ def load(graph: flow.Graph, matrix: Array, row: int, column: int, name: str) -> 
     return buffers
 
 
-def multiply(a: Array, b: Array, c: Array) -> None:
-    c += a @ b
+def multiply(a: Array, b: Array, c: Array, term: Array) -> None:
+    c += np.matmul(a, b, out=term)
 
 
 def main(rows: int, inner: int, columns: int) -> None:
@@ -54,8 +54,8 @@ def main(rows: int, inner: int, columns: int) -> None:
     with flow.Graph(workers=1) as graph:
         a = load(graph, left, i, (i + j) % side, "a")
         b = load(graph, right, (i + j) % side, j, "b")
-        c = np.zeros((a.data.shape[0], b.data.shape[1]))
-        graph.task(multiply, reads=[flow.Read(a, old=True), flow.Read(b, old=True)], writes=c)
+        c, term = np.full((2, a.data.shape[0], b.data.shape[1]), 0.0)
+        graph.task(multiply, [flow.Read(a, old=True), flow.Read(b, old=True)], writes=[c, term])
         graph.shift(a, to=i * side + (j - 1) % side)
         graph.shift(b, to=(i - 1) % side * side + j)
         graph.build()
@@ -63,6 +63,7 @@ def main(rows: int, inner: int, columns: int) -> None:
         graph.run(steps=side)
         seconds = time.perf_counter() - began
 
+    seconds = max(comm.allgather(seconds))
     if blocks := comm.gather(c):
         product = np.block([blocks[k * side : (k + 1) * side] for k in range(side)])
         error = abs(product[:rows, :columns] - left @ right).max()
@@ -75,7 +76,7 @@ def main(rows: int, inner: int, columns: int) -> None:
 
 
 if __name__ == "__main__":
-    sizes = [int(word) for word in sys.argv[1:]] or [1001]
+    sizes = [int(word) if word.isdecimal() else 0 for word in sys.argv[1:]] or [1001]
     if len(sizes) not in (1, 3) or min(sizes) < 1:
         sys.exit(__doc__)
     main(*(sizes * 3)[:3])

@@ -92,4 +92,6 @@ def main(sizes: list[int]) -> None:
 
 
 if __name__ == "__main__":
+    if not all(word.isdecimal() and int(word) for word in sys.argv[1:]):
+        sys.exit(__doc__)
     main([int(word) for word in sys.argv[1:]] or [7, 15, 31])

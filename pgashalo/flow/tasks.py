@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
@@ -68,6 +67,10 @@ class Task:
         """Make this a task that calls `function`, if that can take the task's data."""
         if not callable(function):
             raise Error(f"a task needs a function, not {function!r}")
+        if inspect.isgeneratorfunction(function) or inspect.iscoroutinefunction(function):
+            raise Error(
+                f"task {self.name!r} is a generator or a coroutine: a call would not run it"
+            )
         self._function = function
         fields = [datum for datum in self._data if isinstance(datum, Field)]
         for field in fields:
@@ -90,7 +93,7 @@ class TaskList:
     def __init__(self, context: Context) -> None:
         self._context = context
         self.tasks: list[Task] = []
-        self._names: set[str] = set()
+        self._names: dict[str, int] = {}  # for each, the first suffix that may be free
         self._known: dict[int, Task] = {}  # by its id, and by that of its reduction
         self._numbers: dict[int, int] = {}  # of the data, by id, which ranks can compare
 
@@ -99,9 +102,8 @@ class TaskList:
         for other in as_list(after, "after"):
             if id(other) not in self._known:
                 raise Error(f"after takes tasks and reductions of this graph, not {other!r}")
-        names = itertools.chain([str(name)], (f"{name} {k}" for k in itertools.count(2)))
         task = Task(
-            next(name for name in names if name not in self._names),
+            self._unused(str(name)),
             [checked_read(entry) for entry in as_list(reads, "reads")],
             [checked_datum(entry, "writes") for entry in as_list(writes, "writes")],
             [self._known[id(other)] for other in as_list(after, "after")],
@@ -119,10 +121,17 @@ class TaskList:
         facts["after"] = [other.name for other in task._after]
         return task
 
+    def _unused(self, name: str) -> str:
+        if name not in self._names:
+            return name
+        while (numbered := f"{name} {self._names[name]}") in self._names:
+            self._names[name] += 1
+        return numbered
+
     def add(self, task: Task) -> None:
         """Keep `task`, once all ranks have accepted it."""
         self.tasks.append(task)
-        self._names.add(task.name)
+        self._names[task.name] = 2
         self._known[id(task)] = self._known[id(task._reduction or task)] = task
         for datum in task._data:
             self._numbers.setdefault(id(datum), len(self._numbers))
@@ -200,15 +209,27 @@ def refuse_aliases(tasks: Sequence[Task]) -> None:
     """Data is told apart by identity, so two names for memory that is written would race."""
     users = {id(datum): (datum, task) for task in reversed(tasks) for datum in task._data}
     written = {id(datum) for task in tasks for datum in task._writes}
-    views = {key: _views(datum) for key, (datum, _) in users.items()}
-    for a, b in itertools.combinations(users, 2):
-        # Two fields with as many blocks are compared block by block.
-        pair_up = zip if len(views[a]) == len(views[b]) else itertools.product
-        if (a in written or b in written) and any(
-            np.shares_memory(x, y) for x, y in pair_up(views[a], views[b])
-        ):
-            one, other = (f"{describe(d, tasks)} of {t.name!r}" for d, t in (users[b], users[a]))
-            raise Error(f"{one} and {other} share memory: declare the same object in both places")
+    views = [(*_bounds(v), key, v) for key, (datum, _) in users.items() for v in _views(datum)]
+    # In the order of their addresses, each view meets only those whose bounds overlap its own.
+    reaching: list[tuple[int, int, Array]] = []
+    for low, high, key, view in sorted(views, key=lambda entry: entry[0]):
+        reaching = [entry for entry in reaching if entry[0] > low]
+        for _, other, theirs in reaching:
+            if other != key and written & {key, other} and np.shares_memory(view, theirs):
+                pair = (
+                    f"{describe(d, tasks)} of {t.name!r}" for d, t in (users[other], users[key])
+                )
+                raise Error(
+                    f"{' and '.join(pair)} share memory: declare the same object in both places"
+                )
+        reaching.append((high, key, view))
+
+
+def _bounds(view: Array) -> tuple[int, int]:
+    """The address of the first byte of `view`, and that after its last."""
+    reach = [(n - 1) * stride for n, stride in zip(view.shape, view.strides, strict=True)]
+    low = view.ctypes.data + sum(step for step in reach if step < 0)
+    return low, low + sum(map(abs, reach)) + view.itemsize
 
 
 def _views(datum: Datum) -> list[Array]:

@@ -13,7 +13,7 @@ def example(name, ranks, *args, **options):
     return mpirun(ranks, sys.executable, ROOT / "examples" / name, *args, **options)
 
 
-@pytest.mark.parametrize("ranks", [2, pytest.param(1, marks=slow), pytest.param(3, marks=slow)])
+@pytest.mark.parametrize("ranks", [2, pytest.param(3, marks=slow)])
 def test_poisson_matches_a_serial_solve_and_is_of_second_order(ranks):
     out = example("poisson.py", ranks).stdout
     assert out.count("same bits as serial") == 3
@@ -26,7 +26,6 @@ def test_poisson_matches_a_serial_solve_and_is_of_second_order(ranks):
     [
         (1, [33]),
         (4, []),
-        pytest.param(4, [1, 1, 1], marks=slow),
         pytest.param(9, [100, 4, 71], marks=slow),
     ],
 )

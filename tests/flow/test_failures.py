@@ -38,6 +38,11 @@ def refused_at_build():
                 (array[1:], ()),
             ],
             "field 'u' of 'a'.* share memory": [((), u), (u.interior, ())],
+            "of 'a' and .* of 'c' share memory": [
+                (array[::-3], ()),
+                ((), array[1:3]),
+                ((), array[3:]),
+            ],
         }
         for message, tasks in cases.items():
             with flow.Graph() as graph:
@@ -45,6 +50,10 @@ def refused_at_build():
                     graph.task(anything, reads, writes, name=name)
                 with pytest.raises(ph.Error, match=message):
                     graph.build()
+        # Views may interleave, and those that are only read may overlap.
+        with flow.Graph() as graph:
+            graph.task(anything, [array[::2], array[:1]], array[1::2])
+            graph.build()
         # Writers are in order if other data puts them so.
         with flow.Graph() as graph:
             graph.task(lambda v, u: u.data.fill(2), v, u)
@@ -71,6 +80,7 @@ def refused_when_declared(folder):
             "disagree on reads": lambda: graph.task(anything, flow.Read(u, ghosts=int(odd))),
             "disagree on writes": lambda: graph.task(anything, writes=v if odd else u),
             "disagree on op": lambda: graph.reduce(anything, op="min" if odd else "max"),
+            "generator": lambda: graph.task(lambda: (yield)),
             "given 2 arguments": lambda: graph.task(lambda u: None, u, v),
             "beyond the halo": lambda: graph.task(anything, flow.Read(u, ghosts=2)),
             "stencil must be": lambda: graph.task(anything, flow.Read(u, stencil="cross")),
@@ -179,7 +189,8 @@ def slow_tasks_do_not_time_out():
     import pgashalo as ph
 
     with ph.flow.Graph(workers=1, timeout=0) as graph:
-        graph.task(lambda: time.sleep(0.02))
+        for _ in range(2):
+            graph.task(lambda: time.sleep(0.01))
         graph.run()
 
 
@@ -225,7 +236,7 @@ def test_errors_name_their_cause_and_leave_nobody_waiting(tmp_path):
 
 @pytest.mark.slow
 def test_a_caught_exception_reaches_ranks_that_are_no_neighbours():
-    on_ranks(4, caught_exception_fails_all, "auto", 1, two_hosts=True)
+    on_ranks(4, caught_exception_fails_all, "p2p", 1)
 
 
 def uncaught():

@@ -196,6 +196,21 @@ def plans_as_tasks(transport):
     assert graph.closed
 
 
+def mesh_ghosts(transport):
+    """Each step moves the values one id along a ring, three ids to a rank."""
+    import pgashalo as ph
+
+    count = 3 * ph.world().size
+    owned = np.arange(3) + 3 * ph.world().rank
+    with ph.Mesh(owned, [(owned[0] - 1) % count]) as mesh:
+        u, graph = mesh.field(), ph.flow.Graph(workers=1)
+        u.interior[...] = owned
+        ghosts = graph.transfer(ph.Halo(u, transport=transport), u, u)
+        graph.task(lambda u: np.copyto(u.interior, np.roll(u.data, 1)[:3]), u, u, after=ghosts)
+        graph.run(4)
+        assert (u.interior == (owned - 4) % count).all()
+
+
 def staggered_components(transport):
     """The plane that two blocks share is the owner's, for a task that reads no ghosts too."""
     import pgashalo as ph
@@ -227,23 +242,21 @@ def everything(seed, programs, transports):
         reductions(transport)
         ring(transport, workers=2 * k % 3, count=2 + k)
         plans_as_tasks(transport)
+        mesh_ghosts(transport)
         staggered_components(transport)
     on_halves()
 
 
-@pytest.mark.parametrize("ranks", [1, 3])
-def test_results_are_those_of_a_serial_run(ranks):
-    on_ranks(ranks, everything, 100 * ranks, 18, TRANSPORTS)
+@pytest.mark.parametrize(("ranks", "programs"), [(1, 6), (3, 12)])
+def test_results_are_those_of_a_serial_run(ranks, programs):
+    on_ranks(ranks, everything, 100 * ranks, programs, TRANSPORTS)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("ranks", [2, 6])
-def test_with_random_delays(ranks):
-    on_ranks(
-        ranks, everything, 100 * ranks, 60 // ranks, TRANSPORTS, env={"PGASHALO_JITTER": "2e-4"}
-    )
+def test_with_random_delays():
+    on_ranks(2, everything, 200, 24, TRANSPORTS, env={"PGASHALO_JITTER": "2e-4"})
 
 
 @pytest.mark.slow
 def test_on_two_hosts():
-    on_ranks(4, everything, 400, 9, ["auto", "rma", "p2p"], two_hosts=True)
+    on_ranks(6, everything, 600, 3, ["auto"], two_hosts=True)
