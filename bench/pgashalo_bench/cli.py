@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import os
 import sys
 from collections.abc import Sequence
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # the ranks fill the cores, so BLAS should not
 
 import pgashalo as ph
 
@@ -13,6 +16,7 @@ import pgashalo as ph
 BENCHMARKS: dict[str, str] = {
     "colloids": "colloids",
     "contention": "contention",
+    "flow": "flow",
     "halo": "halo",
     "lulesh": "lulesh",
 }
