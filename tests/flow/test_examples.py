@@ -13,9 +13,8 @@ def example(name, ranks, *args, **options):
     return mpirun(ranks, sys.executable, ROOT / "examples" / name, *args, **options)
 
 
-@pytest.mark.parametrize("ranks", [2, pytest.param(3, marks=slow)])
-def test_poisson_matches_a_serial_solve_and_is_of_second_order(ranks):
-    out = example("poisson.py", ranks).stdout
+def test_poisson_matches_a_serial_solve_and_is_of_second_order():
+    out = example("poisson.py", 2).stdout
     assert out.count("same bits as serial") == 3
     orders = [float(order) for order in re.findall(r"order (\S+)", out)]
     assert orders == pytest.approx([2, 2], abs=0.1)

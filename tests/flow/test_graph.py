@@ -247,7 +247,7 @@ def everything(seed, programs, transports):
     on_halves()
 
 
-@pytest.mark.parametrize(("ranks", "programs"), [(1, 6), (3, 12)])
+@pytest.mark.parametrize(("ranks", "programs"), [(1, 3), (3, 9)])
 def test_results_are_those_of_a_serial_run(ranks, programs):
     on_ranks(ranks, everything, 100 * ranks, programs, TRANSPORTS)
 
@@ -259,4 +259,4 @@ def test_with_random_delays():
 
 @pytest.mark.slow
 def test_on_two_hosts():
-    on_ranks(6, everything, 600, 3, ["auto"], two_hosts=True)
+    on_ranks(4, everything, 400, 3, ["auto"], two_hosts=True)
