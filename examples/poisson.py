@@ -68,10 +68,11 @@ def solve(source: Array, colours: Array) -> Array | None:
 
 def solve_serially(source: Array, colours: Array) -> Array:
     n = len(source)
-    u = np.zeros((n + 2,) * 3)
-    while abs(defect(u, source)).max() > TOLERANCE / n**2:
+    u, largest = np.zeros((n + 2,) * 3), math.inf
+    while largest > TOLERANCE / n**2:
         relax(u, source, colours == 0, n)
         relax(u, source, colours == 1, n)
+        largest = abs(defect(u, source)).max()
     return u[1:-1, 1:-1, 1:-1]
 
 
