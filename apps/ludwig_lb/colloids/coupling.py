@@ -59,15 +59,17 @@ class Coupling:
         self._fluid = fluid
         self.depth = max(solids.status.depth)
         self._owner = block.private(1, self.depth, np.int32)
-        binary = fluid.config.binary
-        if wetting and mixture and binary and binary.gradient == "3d_27pt_solid":
+        binary, porous = fluid.config.binary, fluid.config.porous
+        # As in Ludwig, a porous solid without a C and H for each site lends the particles its own.
+        painted = not porous or porous.with_wetting
+        if wetting and painted and mixture and binary and binary.gradient == "3d_27pt_solid":
             solids.wetting = solids.wetting or block.private(2, self.depth)
             mixture.c.wetting = solids.wetting.c
         arrays: dict[str, Sites | None] = {
             "status": solids.status,
             "links": solids.links,
             "neighbours": solids.neighbours,
-            "wetting": solids.wetting,
+            "wetting": solids.wetting if painted else None,
             "u": fluid.u,
             "owner": self._owner,
         }

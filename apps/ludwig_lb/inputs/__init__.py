@@ -1,5 +1,6 @@
 """Ludwig's input files, read into a `Config`."""
 
+import itertools
 import warnings
 from os import PathLike
 from pathlib import Path
@@ -12,7 +13,7 @@ from .colloids import read_colloids
 from .errors import InputError, InputWarning
 from .fluid import read_initial_flow, read_open_ends, read_output, read_porous, read_walls
 from .syntax import Input, decode, parse_real
-from .vocabulary import refuse_lacking, warn_of_unread
+from .vocabulary import is_off, refuse_lacking, warn_of_unread
 
 __all__ = ["Input", "InputError", "InputWarning", "check", "configure", "load", "read_input"]
 
@@ -62,6 +63,7 @@ def configure(text: Input) -> Config:
         short = SHORT_NAMES.get(error.key or "", "")
         raise text.error(short if short in text else error.key, error.reason) from None
     _warn_of_surprises(text, config)
+    _warn_of_departures(text, config)
     warn_of_unread(text)
     return config
 
@@ -105,8 +107,33 @@ def _warn_of_surprises(text: Input, config: Config) -> None:
         text.warn("viscosity_bulk", "has no effect, as in Ludwig: bgk has one relaxation time")
     if any(config.pulse_amplitude) and not config.pulse_frequency:
         text.warn("fpulse_amplitude", "has no effect while fpulse_frequency is 0")
+    binary, porous = config.binary, config.porous
+    why = None
+    if binary and binary.gradient != "3d_27pt_solid":
+        why = "wetting needs the gradient 3d_27pt_solid"
+    elif binary and porous and not porous.with_wetting:
+        why = "beside a porous solid, symmetric_c and symmetric_h wet the colloids too"
+    for name, letter in itertools.product(("one", "two", "three", "random"), "ch"):
+        if why and config.colloids and not is_off(text.peek(f"colloid_{name}_{letter}") or "0"):
+            text.warn(f"colloid_{name}_{letter}", f"has no effect, as in Ludwig: {why}")
     structure = config.porous.structure if config.porous else ""
     for axis, periodic, wall in zip("xyz", config.periodic, config.walls.axes, strict=True):
         closed = structure in ("file", f"wall_{axis}") or (axis != "z" and "_xy" in structure)
         if not (periodic or wall or closed or config.open_ends):
             text.warn("periodicity", f"{axis} is neither periodic nor walled, so mass leaks out")
+
+
+def _warn_of_departures(text: Input, config: Config) -> None:
+    """Name the combinations in which Ludwig goes wrong, and which we do not follow."""
+    binary, colloids = config.binary, config.colloids
+
+    def differs(key: str, ludwig: str) -> None:
+        text.warn(key, f"the numbers will differ from those of Ludwig, which {ludwig}")
+
+    if binary and binary.method == "symmetric_lb":
+        if config.walls.slip:
+            differs("free_energy", "loses φ through slip walls")
+        if binary.gradient != "3d_27pt_solid" and (colloids or config.porous):
+            differs("free_energy", "lets φ stream inside solids; use the gradient 3d_27pt_solid")
+    elif binary and colloids and binary.force_method == "phi_gradmu":
+        differs("fe_force_method", "takes μ from inside the colloids")
