@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 from .problem import END_TIME
@@ -21,9 +22,9 @@ class Clock:
     hydro_limit: float = NO_LIMIT
 
     @property
-    def expired(self) -> bool:
-        """Whether the end time is reached."""
-        return self.time >= END_TIME
+    def cycles_left(self) -> int:
+        """The cycles to the end time, were the step to stay as it is. Zero only at the end."""
+        return max(0, math.ceil((END_TIME - self.time) / self.dt))
 
     def advance(self) -> None:
         """Begin the next cycle: choose its step from the last one's limits, and take it."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NoReturn
 
@@ -25,6 +25,8 @@ class Options:
     """A job, as its command line and its number of ranks define it."""
 
     problem: Problem
+    ranks: int = 1
+    """The ranks that were launched. They define the mesh and its regions, whatever the schedule."""
     size: int | None = None
     """The `-s` that the edge follows from, or None if `--edge` gave it."""
     iterations: int | None = None
@@ -35,6 +37,7 @@ class Options:
     json: Path | None = None
     transport: str | None = None
     kernels: str | None = None
+    schedule: ph.Schedule = field(default_factory=ph.Schedule)
 
     @property
     def last_cycle(self) -> int:
@@ -147,6 +150,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--transport", choices=["auto", "shm", "rma", "p2p"], help="how pgashalo moves the halos")
     add("--kernels", metavar="NAME", help="avx512, avx2 or portable (default: the fastest)")
     add("-h", "--help", action="store_true", help="show this help")
+    ph.Schedule.add_arguments(parser)
     return parser
 
 
@@ -160,6 +164,7 @@ def parse(argv: Sequence[str] | None, ranks: int) -> Options | None:
     tiles = reference_tiles(edge, ranks)
     return Options(
         Problem(edge, args.regions, args.balance, args.cost, tiles, args.q_limit),
+        ranks=ranks,
         size=edge // tiles if tiles == cube_side(ranks) else size,
         iterations=args.iterations,
         show_cycles=args.show_cycles and not args.quiet,
@@ -168,4 +173,5 @@ def parse(argv: Sequence[str] | None, ranks: int) -> Options | None:
         json=args.json,
         transport=args.transport,
         kernels=args.kernels,
+        schedule=ph.Schedule.from_arguments(args),
     )

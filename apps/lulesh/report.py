@@ -27,9 +27,9 @@ def _is_cubic(size: int | None, edge: int, ranks: int) -> bool:
     return size is not None and size**3 * ranks == edge**3
 
 
-def header(options: Options, ranks: int) -> str:
+def header(options: Options) -> str:
     """The lines before the first cycle."""
-    size, edge = options.size, options.problem.edge
+    size, edge, ranks = options.size, options.problem.edge, options.ranks
     cubic = _is_cubic(size, edge, ranks)
     mesh = f"{size}^3 per domain" if cubic else f"{edge}^3 in all"
     lines = [

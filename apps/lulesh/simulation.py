@@ -51,7 +51,7 @@ class Simulation:
     ) -> None:
         from mpi4py import MPI
 
-        grid = state.grid
+        self.grid = grid = state.grid
         self.problem, self.state, self.timings = problem, state, Timings()
         with ph.together(grid.comm):
             self._kernels = choose_kernels(kernels)
@@ -63,6 +63,8 @@ class Simulation:
             grid.field(halo=(0, 1, 0), align=8 * LANES, name="gradient y"),
             grid.field(halo=(1, 0, 0), align=8 * LANES, name="gradient z"),
         ]
+        for scratch in self._force, self._motion, *self._gradients:
+            scratch.data[..., :1] = 0  # page faults belong to the set-up, not to the first cycle
         self._shared_nodes = ph.Halo(self._force, transport=transport)
         self._gradient_halo = ph.Halo(*self._gradients, stencil="star", transport=transport)
         self._mine = np.full(lib.FOUND_COMPONENTS, math.inf)
@@ -73,11 +75,12 @@ class Simulation:
         self._minimum = MPI.MIN
         self._block = self._describe_block() if state.owns_zones else None
 
-    def step(self) -> None:
-        """Run one cycle, but leave its limits and faults to the next `step`, or to `settle`.
+    def step(self) -> float:
+        """Run one cycle, and return this rank's seconds of computing. Collective.
 
-        The forces do not depend on the time step, so they need not wait for the reduction. A rank
-        that is late with its costly regions can then catch up while one with more zones works.
+        The cycle's limits and faults are left to the next `step`, or to `settle`. The forces do
+        not depend on the time step, so they need not wait for the reduction: a rank that is late
+        with its costly regions catches up while one with more zones works on those.
         """
         clock, block, kernels = self.state.clock, self._block, self._kernels
         began = perf_counter()
@@ -101,9 +104,11 @@ class Simulation:
 
         reducing = step_chosen - forces_ready
         exchanging = (forces_summed - step_chosen) + (gradients_shared - gradients_ready)
+        computing = max(0.0, perf_counter() - began - reducing - exchanging)
         self.timings.reducing += reducing
         self.timings.exchanging += exchanging
-        self.timings.computing += perf_counter() - began - reducing - exchanging
+        self.timings.computing += computing
+        return computing
 
     def settle(self) -> None:
         """Combine what the blocks have found, which completes the state. Collective.
@@ -111,7 +116,7 @@ class Simulation:
         Raises `Breakdown` if a zone has inverted or passed the limit on q.
         """
         clock = self.state.clock
-        self.state.grid.comm.Allreduce(self._mine, self._found, self._minimum)
+        self.grid.comm.Allreduce(self._mine, self._found, self._minimum)
         found = self._found.tolist()
         if min(found[lib.FOUND_INVERTED :]) < math.inf:
             raise self._breakdown(found)

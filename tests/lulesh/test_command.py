@@ -3,18 +3,22 @@
 import contextlib
 import io
 import json
+import os
 import re
 import resource
+import signal
+import time
 from pathlib import Path
 
 import numpy as np
 import pytest
-from launch import mpirun, on_ranks, run
+from launch import finish, mpirun, on_ranks, run, start
 from lulesh import cli
 from lulesh.native import available_kernels
 from lulesh.problem import Problem
 from lulesh.simulation import Breakdown, Simulation
 from lulesh.state import State, mesh_grid
+from pgashalo_bench import cli as bench
 
 import pgashalo as ph
 
@@ -27,13 +31,25 @@ def command(flags):
     return status, out.getvalue(), err.getvalue()
 
 
-def test_the_report_on_two_ranks():
-    done = mpirun(2, "lulesh", "-s", 4, "-p")
+def assert_holds(found, stored):
+    """All that the stored JSON has is still there, with the same types."""
+    assert type(found) is type(stored)
+    if isinstance(stored, dict | list):
+        for key in stored if isinstance(stored, dict) else range(len(stored)):
+            assert_holds(found[key], stored[key])
+
+
+def test_the_report_on_two_ranks(tmp_path):
+    path = tmp_path / "results.json"
+    done = mpirun(2, "lulesh", "-s", 4, "-p", "--resize", "30:1", "--json", path)
     assert "global edge 5 is the nearest" in done.stdout
     lines = re.findall(r"(?m)^cycle = (\d+), time = (\S+), dt=(\S+)$", done.stdout)
     assert [int(line[0]) for line in lines] == list(range(1, 73))
     assert lines[-1][1:] == ("1.000000e-02", "1.193338e-04")
+    assert len(re.findall(r"step 30: 2 -> 1 ranks in [\d.]+ s", done.stdout)) == 1
     assert done.stdout.count("Final Origin Energy =  7.853665e+03") == 1
+    stored = Path(__file__).with_name("results-v1.json")
+    assert_holds(json.loads(path.read_text()), json.loads(stored.read_text()))
 
 
 def test_the_q_limit_ends_the_whole_job():
@@ -59,10 +75,18 @@ def refuse_and_accept():
         "-s 3 --json missing/results.json": "cannot write missing/results.json: No such file",
         "-s 3 --json .": "it is a directory",
         "-s 3 --kernels mmx": "no 'mmx' kernels",
+        "-s 3 --resize 4:1000000": "cannot resize at step 4: 1000000 ranks are too many",
     }.items():
         status, out, err = command(flags)
-        assert (status, out) == (255, "")
+        assert status == 255 and "Run completed" not in out
         assert cause in err if speaks else not err, err
+
+    # A rank that sleeps through a failure is let go.
+    for flags, status in (
+        ("--edge 100000 --resize 0:1", 255),
+        ("-s 4 --q-limit 9 --resize 1:1", 254),
+    ):
+        assert command(flags)[0] == (status if speaks else 0)
 
     status, out, _ = command("-h")
     assert status == 0 and ("--edge" in out) == speaks
@@ -103,10 +127,11 @@ def test_every_rank_fails_or_succeeds_alike(tmp_path):
 
 
 def plot_in_each_number_of_files():
-    for cycles, files in (38, 1), (39, 99), (40, 2):
-        assert command(f"--edge 7 -i {cycles} -v -f {files} --json {cycles}.json")[0] == 0
+    for cycles, files, more in (38, 1, ""), (39, 99, ""), (40, 2, "--resize 9:3"):
+        assert command(f"--edge 7 -i {cycles} -v -f {files} --json {cycles}.json {more}")[0] == 0
 
 
+@pytest.mark.slow
 def test_vtk_reads_the_plot(tmp_path):
     xml = pytest.importorskip("vtkmodules.vtkIOXML")
     from vtkmodules.util.numpy_support import vtk_to_numpy
@@ -149,19 +174,74 @@ def test_memory_per_zone():
     on_ranks(1, measure_memory)
 
 
+def resident_bytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+
+
+def leave_and_measure():
+    """While it sleeps, a rank holds none of the 27 MB that its half of the mesh took."""
+    assert command("--edge 2 -i 2 --resize 1:1")[0] == 0
+    before, sleep, asleep = resident_bytes(), ph.Pool.sleep, []
+    ph.Pool.sleep = lambda pool: asleep.append(resident_bytes()) or sleep(pool)
+    assert command("--edge 64 -i 3 --resize 1:1")[0] == 0
+    assert len(asleep) == ph.world().rank and all(size < before + 5e6 for size in asleep)
+
+
+def test_a_rank_that_leaves_frees_its_zones():
+    on_ranks(2, leave_and_measure)
+
+
+@pytest.mark.slow
+def test_growing_past_the_launched_ranks():
+    done = mpirun(1, "lulesh", "-s", 5, "--resize", "10:3", "--resize", "40:2")
+    changes = re.findall(r"step (\d+): (\d) -> (\d) ranks in [\d.]+ s", done.stdout)
+    assert changes == [("10", "1", "3"), ("40", "3", "2")]
+    assert done.stdout.count("Running problem size") == 1
+    assert done.stdout.count("Final Origin Energy =  7.853665e+03") == 1
+
+
+@pytest.mark.slow
+def test_requests_from_outside(tmp_path):
+    control = tmp_path / "control"
+    job = start(["mpiexec", "-n", 2, "lulesh", "-s", 60, "-c", 20, "--control", control])
+    try:
+        while job.poll() is None and not (control.is_dir() and any(control.iterdir())):
+            time.sleep(0.05)
+        assert "2 -> 1 ranks" in run("pgashalo", "resize", control, 1).stdout
+        assert run("pgashalo", "resize", control, 1000000, check=False).returncode
+        assert "1 -> 2 ranks" in run("pgashalo", "resize", control, 2).stdout
+    finally:
+        os.killpg(job.pid, signal.SIGTERM)
+        out = finish(job, check=False).stdout
+    assert re.findall(r"(\d -> \d) ranks in", out) == ["2 -> 1", "1 -> 2"]
+
+
+def benchmark(flags):
+    status = bench.main(f"lulesh --repeats 1 --json rows.json {flags}".split())
+    rows = json.loads(Path("rows.json").read_text())["rows"]
+    ph.world().Barrier()
+    return status, rows
+
+
+def run_the_benchmarks():
+    status, (one, two, *weak) = benchmark("--edge 5 -s 5 --reference peer")
+    assert status == 0 and one["reference"] == 72 * 5**3 / 1e6 / 0.5 and "reference" not in two
+    assert one["x heap kept"] == one["Mzones/s"] / one["reference"]
+    assert 0 < two["exchanges"] < 1
+    assert [(row["scaling"], row["edge"]) for row in weak] == [("weak", 5), ("weak", 6)]
+    assert benchmark("--edge 5 -i 3 --reference peer")[0] == 1  # the peer's answer is wrong
+
+    status, rows = benchmark("--resize --edge 8 -i 5")
+    assert status == 0 and [(row["from"], row["to"]) for row in rows] == [(2, 1), (1, 2)]
+    status, (row,) = benchmark("--rebalance 4 --edge 16 -i 40 -r 21 -b 3 -c 99 --plot gain.png")
+    assert status == 0 and row["moves"] >= 1
+
+
 @pytest.mark.slow
 def test_the_benchmark(tmp_path):
     peer = tmp_path / "peer"
     peer.write_text("#!/bin/sh\necho 'Final Origin Energy = 7.853665e+03 ( 0.5 overall)'\n")
     peer.chmod(0o755)
-    flags = ["pgashalo-bench", "lulesh", "--repeats", 1, "--edge", 5, "--reference", peer]
-    done = mpirun(2, *flags, "-s", 5, "--json", tmp_path / "figures.json")
-    assert "weak scaling" in done.stdout and "x heap kept" in done.stdout
-    figures = json.loads((tmp_path / "figures.json").read_text())
-    one, two = figures["strong scaling, edge 5"]
-    assert one["peers"]["reference"] == 72 * 5**3 / 0.5 and not two["peers"]
-    assert 0 < two["exchange_share"] < 1
-    assert [row["edge"] for row in figures["weak scaling, 5^3 zones per rank"]] == [5, 6]
-
-    wrong = mpirun(2, *flags, "-i", 3, check=False)
-    assert wrong.returncode and "found the origin energy 7.853665e+03" in wrong.stderr
+    done = on_ranks(2, run_the_benchmarks, cwd=tmp_path)
+    assert "found the origin energy 7.853665e+03" in done.stderr
+    assert (tmp_path / "gain.png").read_bytes().startswith(b"\x89PNG")

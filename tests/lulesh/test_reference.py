@@ -1,6 +1,7 @@
 """lulesh against the 17-digit results of LULESH 2.0 in reference.json."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from lulesh import cli
 from lulesh.native import available_kernels
 from lulesh.options import Options
 from lulesh.problem import Problem
-from lulesh.results import collect_results
+from lulesh.results import History, collect_results
 from lulesh.simulation import Simulation
 from lulesh.state import State
 
@@ -41,6 +42,18 @@ def assert_same_physics(results, case):
     assert results["max_abs_diff"] <= 1e-11 * case["origin_energy"]
 
 
+def assert_changes(results, flags):
+    """The run has had the sizes that its flags ask for, and has rebalanced only if they do."""
+    sizes = [(int(step), int(ranks)) for step, ranks in re.findall(r"(\d+):(\d+)", flags)]
+    changes, phases = results["changes"], results["phases"]
+    resizes = [c for c in changes if c["old_ranks"] != c["new_ranks"]]
+    assert [(c["step"], c["new_ranks"]) for c in resizes] == sizes
+    assert resizes == changes or "--rebalance" in flags
+    starts = {0: results["ranks"]} | {c["step"]: c["new_ranks"] for c in changes}
+    assert [phase["ranks"] for phase in phases] == list(starts.values())
+    assert [phase["cycles"] for phase in phases] == np.diff([*starts, results["cycles"]]).tolist()
+
+
 def solve(folder, numbers, *variants):
     """Run the numbered cases with each variant's flags, and check what --json wrote."""
     comm, path = ph.world(), Path(folder, "results.json")
@@ -54,8 +67,9 @@ def solve(folder, numbers, *variants):
             if comm.rank:
                 continue
             results = json.loads(path.read_text())
-            assert results.keys() == case.keys() | {"elapsed", "version"}
+            assert results.keys() == case.keys() | {"elapsed", "phases", "changes", "version"}
             assert_same_physics(results, case)
+            assert_changes(results, variant)
             if own_ranks:
                 for name in case.keys() - TOLERANCES.keys() - NOISE:
                     assert results[name] == case[name], name
@@ -80,6 +94,26 @@ def test_more_ranks_than_planes_of_zones(tmp_path):
     on_ranks(5, solve, str(tmp_path), [0])
 
 
+def test_shrinking_and_growing_on_each_transport(tmp_path):
+    schedule = "--resize 0:2 --resize 1:3 --resize 20:1 --resize 21:2 --rebalance 9"
+    on_ranks(3, solve, str(tmp_path), [1], *(f"{schedule} {flags}" for flags in EACH_TRANSPORT))
+
+
+def rebalance_a_costly_region(folder):
+    path = Path(folder, "results.json")
+    for every in "", "--rebalance 4":
+        assert cli.main(f"--edge 16 -i 50 -r 21 -b 3 -c 99 -q --json {path} {every}".split()) == 0
+        if ph.world().rank == 0:
+            results = json.loads(path.read_text())
+            assert_same_physics(results, CASES[9])  # regions change nothing but the cost
+            assert_changes(results, every)
+            assert bool(results["changes"]) == bool(every)
+
+
+def test_a_rebalanced_run(tmp_path):
+    on_ranks(2, rebalance_a_costly_region, str(tmp_path))
+
+
 @pytest.mark.slow
 def test_long_cases(tmp_path):
     on_ranks(1, solve, str(tmp_path), LONG)
@@ -91,6 +125,11 @@ def test_eight_ranks(tmp_path):
 
 
 @pytest.mark.slow
+def test_eight_ranks_become_three_one_and_seven(tmp_path):
+    on_ranks(8, solve, str(tmp_path), [3], "--resize 50:3 --resize 120:1 --resize 200:7")
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("ranks", [3, 12])
 def test_other_rank_counts_on_each_transport(tmp_path, ranks):
     on_ranks(ranks, solve, str(tmp_path), [0] if ranks > 3 else SHORT, *EACH_TRANSPORT)
@@ -99,6 +138,7 @@ def test_other_rank_counts_on_each_transport(tmp_path, ranks):
 @pytest.mark.slow
 def test_two_hosts(tmp_path):
     variants = ["--transport auto", "--transport rma", "--transport p2p"]
+    variants.append("--resize 5:1 --resize 10:3 --rebalance 4")
     on_ranks(4, solve, str(tmp_path), [0], *variants, two_hosts=True)
 
 
@@ -106,6 +146,11 @@ def test_two_hosts(tmp_path):
 @pytest.mark.parametrize("number", [n for n in range(len(CASES)) if n not in SERIAL])
 def test_cubes_of_ranks(tmp_path, number):
     on_ranks(CASES[number]["ranks"], solve, str(tmp_path), [number], timeout=550)
+
+
+@pytest.mark.huge
+def test_from_cube_to_cube(tmp_path):
+    on_ranks(27, solve, str(tmp_path), [12], "--resize 30:8 --resize 150:1", timeout=550)
 
 
 @pytest.mark.huge
@@ -139,7 +184,7 @@ def change_partitions(number, every):
     problem = Problem(case["global_edge"], case["regions"], case["balance"], case["cost"])
     options = Options(problem, iterations=case["iterations"])
     state = None
-    while not state or not (state.clock.expired or state.clock.cycle == options.last_cycle):
+    while not state or state.clock.cycle < case["cycles"]:
         owners = random.permutation(comm.size)[: random.integers(comm.size - 1, comm.size + 1)]
         grid = ph.Grid(problem.shape, partition=bisected(problem.shape, owners.tolist(), random))
         if state:
@@ -153,7 +198,7 @@ def change_partitions(number, every):
         for _ in range(every):
             simulation.step()
         simulation.settle()
-    if results := collect_results(options, state, 0.0):
+    if results := collect_results(options, state, History()):
         assert_same_physics(vars(results), case)
         assert results.eos_evaluations_per_cycle == case["eos_evaluations_per_cycle"]
 

@@ -92,6 +92,9 @@ def test_nearest_edge():
         ("-i -1", "-i: the number of cycles must be at least 0"),
         ("-f 0", "-f: the number of plot files"),
         ("--q-limit nan", "positive number"),
+        ("--resize 5", "expected STEP:RANKS"),
+        ("--resize 5:0", "1 rank or more"),
+        ("--rebalance 0", "1 step or more"),
         ("-x", "unrecognized arguments: -x"),
     ],
 )
@@ -101,11 +104,11 @@ def test_bad_flags_are_named(flags, cause):
 
 
 def test_a_size_on_ranks_that_form_no_cube_is_explained():
-    text = report.header(parse(["-s", "30"], 2), 2)
+    text = report.header(parse(["-s", "30"], 2))
     assert "Total number of elements: 54872" in text
     assert "global edge 38 is the nearest to 30^3 zones per rank" in text
-    assert "nearest" not in report.header(parse(["--edge", "30"], 2), 2)
-    assert report.header(parse(["--edge", "10"], 8), 8) == report.header(parse(["-s", "5"], 8), 8)
+    assert "nearest" not in report.header(parse(["--edge", "30"], 2))
+    assert report.header(parse(["--edge", "10"], 8)) == report.header(parse(["-s", "5"], 8))
 
 
 def test_the_summary_is_the_references():
@@ -127,7 +130,7 @@ def test_the_summary_is_the_references():
 
 
 def test_counts_beyond_32_bits():
-    assert "elements: 19683000000 " in report.header(parse(["-s", "90"], 27000), 27000)
+    assert "elements: 19683000000 " in report.header(parse(["-s", "90"], 27000))
     huge = {"ranks": 27000, "s": 90, "global_edge": 2700, "cycles": 1000}
     results = dataclasses.replace(Results(**CASES[0], elapsed=729.0), **huge)
     assert "=          1 (per dom)" in report.summary(results)
