@@ -5,15 +5,15 @@ from __future__ import annotations
 import argparse
 import dataclasses
 import json
+import math
 import re
-from pathlib import Path
 from typing import Any
 
 from pgashalo import placement
 from pgashalo.errors import Error
-from pgashalo.placement._checks import write_text
+from pgashalo.placement._checks import extents
 from pgashalo.placement.machine import SPECS
-from pgashalo.placement.mapping import METHODS
+from pgashalo.placement.mapping import METHODS, check_room
 from pgashalo.placement.rankfile import LAUNCHERS
 from pgashalo.placement.recognition import stencil_on
 
@@ -65,12 +65,15 @@ def _listed(text: str, kind: type, option: str) -> Any:
     return values if len(values) > 1 or option == "--stencil" else values[0]
 
 
-def _tasks(args: argparse.Namespace) -> tuple[placement.Graph, placement.Stencil | None]:
+def _tasks(
+    args: argparse.Namespace, machine: placement.Machine
+) -> tuple[placement.Graph, placement.Stencil | None]:
     if args.graph is not None:
         if args.periodic or args.bytes:
             raise Error("--periodic and --bytes describe a --stencil, not a --graph")
         return placement.read_graph(args.graph), None
-    shape = tuple(_listed(args.stencil, int, "--stencil"))
+    shape = extents(_listed(args.stencil, int, "--stencil"), "--stencil")
+    check_room(math.prod(shape), machine)
     periodic = _listed(args.periodic or "1", int, "--periodic")
     graph = placement.Graph.stencil(shape, periodic, _listed(args.bytes or "1", float, "--bytes"))
     return graph, stencil_on(graph, shape)
@@ -90,14 +93,15 @@ def run(args: argparse.Namespace) -> int:
         hosts=args.hosts,
         cyclic=args.cyclic,
     )
-    graph, stencil = _tasks(args)
+    graph, stencil = _tasks(args, machine)
     if args.rankfile and not machine.hosts:
         raise Error("a rank file needs the nodes' names: give --hosts, or a topology.conf")
     result = placement.place(
         graph, machine, args.method, stencil=stencil, effort=args.effort, seed=args.seed
     )
+    command = None
     if args.rankfile:
-        write_text(Path(args.rankfile), placement.rank_file(machine, result.ranks, args.launcher))
+        command = placement.write_rank_file(machine, result.ranks, args.rankfile, args.launcher)
     if args.plot:
         placement.draw(graph, args.plot, machine, result)
 
@@ -110,6 +114,7 @@ def run(args: argparse.Namespace) -> int:
             "tasks": graph.tasks,
             "stencil": stencil and {"shape": stencil.shape, "periodic": stencil.periodic},
             "method": result.method,
+            "launch": command,
             **after,
             "before": before,
             "after": after,
@@ -127,7 +132,6 @@ def run(args: argparse.Namespace) -> int:
         print(
             f"{label:<26}" + "".join(f"{x[key]:>18,.{0 if whole else 3}f}" for x in (before, after))
         )
-    if args.rankfile:
-        command = LAUNCHERS[args.launcher].format(file=args.rankfile, tasks=graph.tasks)
-        print(f"\nLaunch with: {command}")
+    if command:
+        print(f"\nLaunch with: {command} PROGRAM")
     return 0

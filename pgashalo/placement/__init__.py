@@ -9,7 +9,7 @@ from .machine import Machine
 from .mapping import Placement, Traffic, place, traffic
 from .matrix_market import read_graph, write_graph
 from .picture import draw
-from .rankfile import rank_file
+from .rankfile import write_rank_file
 from .recognition import Stencil, recognise
 
 __all__ = [
@@ -28,9 +28,9 @@ __all__ = [
     "imbalance",
     "inherit",
     "place",
-    "rank_file",
     "read_graph",
     "recognise",
     "traffic",
     "write_graph",
+    "write_rank_file",
 ]

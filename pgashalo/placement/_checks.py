@@ -14,6 +14,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from pgashalo.errors import Error, whole_number
 
+MOST_AXES = 16
+
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Box = tuple[tuple[int, ...], tuple[int, ...]]
@@ -29,6 +31,8 @@ def extents(values: Iterable[int], what: str) -> tuple[int, ...]:
     """`values` as a shape: one or more positive integers."""
     if not isinstance(values, Iterable) or not (listed := tuple(values)):
         raise Error(f"{what} needs one positive integer for each axis, not {values!r}")
+    if len(listed) > MOST_AXES:
+        raise Error(f"{what} has {len(listed)} axes, but at most {MOST_AXES} are possible")
     return tuple(count(value, f"each extent of {what}") for value in listed)
 
 

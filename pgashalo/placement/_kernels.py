@@ -105,8 +105,8 @@ class Allocation:
         near = self._near()
         slots = self._slots_for(nodes).astype(np.int32)
         arguments = near.shape[1], _int32(near), trials, hot, 0.0, seed
-        slots = self._map(lib.exchange_pairs, graph, slots, *arguments)
-        return np.searchsorted(self._first_slot, slots, side="right") - 1
+        better = self._map(lib.exchange_pairs, graph, slots, *arguments)
+        return np.searchsorted(self._first_slot, better, side="right") - 1
 
     def _near(self) -> Ints:
         """For each node, itself and the next allocated node in each direction."""

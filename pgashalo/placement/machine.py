@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from pgashalo.errors import Error
 
-from ._checks import Ints, count, indices, integers, ranks_within
+from ._checks import MOST_AXES, Ints, count, indices, integers, ranks_within
 from .networks import MOST_NODES, Lattice, Tree
 from .slurm import expand_hosts, read_topology
 
@@ -34,7 +34,7 @@ def parse_network(spec: str) -> tuple[Lattice | Tree, list[str] | None]:
         if not re.fullmatch(pattern, word) or int(word.rstrip("m")) == 0:
             raise Error(f"machine {spec!r}: the extent {word!r} is not a positive integer")
     dims = [int(word.rstrip("m")) for word in words]
-    if len(dims) > (most := 1 if kind == "flat" else 16):
+    if len(dims) > (most := 1 if kind == "flat" else MOST_AXES):
         raise Error(f"machine {spec!r} has {len(dims)} extents, but {kind} takes at most {most}")
     if kind in ("torus", "mesh"):
         return Lattice(dims, [kind == "torus" and "m" not in word for word in words]), None

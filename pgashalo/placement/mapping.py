@@ -22,6 +22,7 @@ METHODS = ("auto", "stencil", "bisection", "greedy", "exchange")
 GREEDY_LIMIT = 2**27  # edges times nodes, beyond which "auto" leaves the greedy method out
 STENCIL_LIMIT = 2**16  # messages, beyond which it maps a stencil by its geometry alone
 SWEEPS = 1500  # exchanges tried for each task
+MOST_EFFORT = 10**4
 SMALL = 512  # tasks
 MOST_VISITS = 10**8  # edges that those exchanges may look at
 WARMTH = 1.0  # the first temperature, in units of the typical change that an exchange makes
@@ -53,19 +54,20 @@ class Placement:
     after: Traffic
 
 
-def _check_room(graph: Graph, machine: Machine) -> None:
-    if graph.tasks > machine.ranks:
+def check_room(tasks: int, machine: Machine) -> None:
+    """Refuse more tasks than the machine has ranks."""
+    if tasks > machine.ranks:
         nodes = len(machine.nodes)
         raise Error(
-            f"{graph.tasks} tasks do not fit the machine's {machine.ranks} ranks; "
-            f"its {nodes} nodes would need {-(-graph.tasks // nodes)} ranks per node"
+            f"{tasks} tasks do not fit the machine's {machine.ranks} ranks; "
+            f"its {nodes} nodes would need {-(-tasks // nodes)} ranks per node"
         )
 
 
 def traffic(graph: Graph, machine: Machine, ranks: ArrayLike | None = None) -> Traffic:
     """The traffic if task t runs as rank `ranks[t]`; by default in the launch order, as rank t."""
     if ranks is None:
-        _check_room(graph, machine)
+        check_room(graph.tasks, machine)
         ranks = np.arange(graph.tasks)
     nodes = machine.node_of[indices(ranks, machine.ranks, "ranks")]
     if nodes.shape != (graph.tasks,):
@@ -98,7 +100,9 @@ def place(
     if method not in METHODS:
         raise Error(f"unknown method {method!r}: choose from {', '.join(METHODS)}")
     effort, seed = float(amounts(effort, "effort")), seed % 2**63
-    _check_room(graph, machine)
+    if effort > MOST_EFFORT:
+        raise Error(f"effort must be at most {MOST_EFFORT}, not {effort:g}")
+    check_room(graph.tasks, machine)
     if stencil and len(stencil.coords) != graph.tasks:
         raise Error(f"a {stencil} does not have the graph's {graph.tasks} tasks")
     if method in ("auto", "stencil"):
@@ -149,7 +153,8 @@ def _starts(
             yield "folding", nodes
         for wrap in wraps:
             for brick in node_bricks(stencil, allocation)[:2]:
-                yield "blocking", _blocked(graph, stencil, allocation, brick, wrap)
+                if max(brick) > 1:
+                    yield "blocking", _blocked(graph, stencil, allocation, brick, wrap)
             yield "blocking", allocation.bisect(graph, seed, stencil.coords, wrap)
     if method == "bisection" or (
         auto and (not stencil or len(graph.bytes) <= STENCIL_LIMIT * effort)

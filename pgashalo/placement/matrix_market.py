@@ -4,14 +4,20 @@ from __future__ import annotations
 
 import math
 import os
+import sys
+import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pgashalo.errors import Error
 
 from ._checks import read_text, write_text
 from .graph import MOST_TASKS, Graph
+
+Columns = list[tuple[str, type]]
 
 HEADER = {
     "object": ("matrix",),
@@ -52,43 +58,78 @@ def _bytes(word: str) -> float:
     return size
 
 
+def _rows(lines: list[str], first: int) -> Iterator[tuple[int, list[str]]]:
+    """The number and the words of each line after the `first` few, blanks and comments aside."""
+    for number, line in enumerate(lines[first:], first + 1):
+        if words := line.partition("%")[0].split():
+            yield number, words
+
+
+def _size(words: list[str], sparse: bool, mirrored: bool) -> tuple[int, int]:
+    """The numbers of tasks and of entries."""
+    if len(words) != 2 + sparse:
+        raise ValueError(f"expected the numbers of rows, columns{' and entries' * sparse}")
+    tasks, columns = (_whole(word, "the number of tasks", 1, MOST_TASKS) for word in words[:2])
+    if columns != tasks:
+        raise ValueError(f"a graph's matrix must be square, not {tasks} by {columns}")
+    if sparse:
+        return tasks, _whole(words[2], "the number of entries", 0, math.inf)
+    return tasks, tasks * (tasks + 1) // 2 if mirrored else tasks**2
+
+
+def _plain_entries(lines: list[str], columns: Columns, tasks: int) -> NDArray[np.void] | None:
+    """The entries as NumPy reads them, which is far faster; None if any needs a closer look."""
+    try:
+        with warnings.catch_warnings(action="error"):
+            table = np.loadtxt(lines, np.dtype(columns), comments="%", ndmin=1)
+    except (ValueError, Warning):
+        return None
+    for name, kind in columns:
+        low, high = (1, tasks) if kind is int else (0, sys.float_info.max)
+        if not low <= table[name].min() <= table[name].max() <= high:
+            return None
+    return table
+
+
+def _entry(words: list[str], columns: Columns, tasks: int) -> tuple[float, ...]:
+    if len(words) != len(columns):
+        raise ValueError(f"expected {len(columns)} numbers, found {len(words)}")
+    return tuple(
+        _whole(word, f"a {name}", 1, tasks) if kind is int else _bytes(word)
+        for word, (name, kind) in zip(words, columns, strict=True)
+    )
+
+
 def read_graph(file: str | os.PathLike[str]) -> Graph:
     """The graph in a square Matrix Market file, gzipped or not. A pattern's entries are 1 byte."""
     path = Path(file)
-    lines = [(k, line) for k, line in enumerate(read_text(path).splitlines(), 1) if line.strip()]
-    layout, field, symmetry = _header(lines[0][1] if lines else "", path)
-    rows = [(k, words) for k, line in lines[1:] if (words := line.partition("%")[0].split())]
-    if not rows:
+    lines = read_text(path).splitlines()
+    layout, field, symmetry = _header(next(filter(str.strip, lines), ""), path)
+    sparse, mirrored, sized = layout == "coordinate", symmetry == "symmetric", field != "pattern"
+    columns: Columns = [("row", int), ("column", int)] if sparse else []
+    columns += [("bytes", float)] * sized
+    number, words = size_line, _ = next(_rows(lines, 0), (0, []))
+    if not words:
         raise Error(f"{path} ends before the line that gives its size")
-    sparse, mirrored = layout == "coordinate", symmetry == "symmetric"
-    sources, targets, sizes = [], [], []
-    number, words = rows[0]
     try:
-        if len(words) != 2 + sparse:
-            raise ValueError(f"expected the numbers of rows, columns{' and entries' * sparse}")
-        tasks, columns = (_whole(word, "the number of tasks", 1, MOST_TASKS) for word in words[:2])
-        if columns != tasks:
-            raise ValueError(f"a graph's matrix must be square, not {tasks} by {columns}")
-        entries = tasks * (tasks + 1) // 2 if mirrored else tasks**2
-        if sparse:
-            entries = _whole(words[2], "the number of entries", 0, math.inf)
-        if entries != len(rows) - 1:
-            raise ValueError(f"the size calls for {entries} entries, but {len(rows) - 1} follow")
-        width = 2 * sparse + (field != "pattern")
-        for number, words in rows[1:]:  # noqa: B007 (the handler names the line)
-            if len(words) != width:
-                raise ValueError(f"expected {width} numbers, found {len(words)}")
-            if sparse:
-                sources.append(_whole(words[0], "a row", 1, tasks) - 1)
-                targets.append(_whole(words[1], "a column", 1, tasks) - 1)
-            sizes.append(1.0 if field == "pattern" else _bytes(words[-1]))
+        tasks, entries = _size(words, sparse, mirrored)
+        table = _plain_entries(lines[size_line:], columns, tasks)
+        if table is None:
+            found = []
+            for number, words in _rows(lines, size_line):  # noqa: B007 (the handler names the line)
+                found.append(_entry(words, columns, tasks))
+            table = np.array(found, np.dtype(columns))
     except ValueError as error:
         raise Error(f"{path}, line {number}: {error}") from None
-    if not sparse:  # column after column; if symmetric, from the diagonal down
-        stored = np.triu_indices(tasks, 0 if mirrored else -tasks)
-        targets, sources = (index.tolist() for index in stored)
+    if len(table) != entries:
+        raise Error(f"{path}: the size calls for {entries} entries, but {len(table)} follow")
+    if sparse:
+        sources, targets = table["row"] - 1, table["column"] - 1
+    else:  # column after column; if symmetric, from the diagonal down
+        targets, sources = np.triu_indices(tasks, 0 if mirrored else -tasks)
+    sizes = table["bytes"] if sized else np.ones(entries)
     if mirrored:
-        return Graph(tasks, sources + targets, targets + sources, sizes * 2)
+        return Graph(tasks, np.r_[sources, targets], np.r_[targets, sources], np.tile(sizes, 2))
     return Graph(tasks, sources, targets, sizes)
 
 

@@ -72,7 +72,8 @@ def draw(
     cells = np.histogram2d(
         graph.sources, graph.targets, min(graph.tasks, PIXELS), [span, span], weights=graph.bytes
     )[0]
-    image = matrix.imshow(np.ma.masked_equal(cells, 0), extent=(*span, *span[::-1]), vmin=0)
+    sent = np.ma.masked_equal(cells, 0)
+    image = matrix.imshow(sent, "viridis_r", extent=(*span, *span[::-1]), vmin=0)
     figure.colorbar(image, label="bytes")
     matrix.set(title="Who sends to whom", xlabel="receiving task", ylabel="sending task")
 

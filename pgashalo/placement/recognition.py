@@ -9,11 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ._checks import Ints
+from ._checks import MOST_AXES, Ints
 from ._kernels import diagonals
 from .graph import Graph
 
-MOST_AXES = 16
 MOST_NEIGHBOURS = 130  # a box stencil two tasks wide has 124
 THRESHOLDS = 3
 
@@ -62,8 +61,8 @@ def _skeletons(graph: Graph) -> Iterator[Graph]:
     start, neighbour, weight = graph._adjacency
     task = np.repeat(np.arange(graph.tasks), np.diff(start))
     sizes = np.unique(weight)
-    steps = sizes[1:] / sizes[:-1]
-    floors = [sizes[k] for k in np.argsort(-steps)[:THRESHOLDS] if steps[k] > 1.5]
+    steps = np.diff(np.log(sizes))
+    floors = [sizes[k] for k in np.argsort(-steps)[:THRESHOLDS] if steps[k] > math.log(1.5)]
     for floor in [0, *sorted(floors)]:
         once = (task < neighbour) & (weight > floor)
         heavy = Graph(graph.tasks, task[once], neighbour[once], weight[once]) if floor else graph

@@ -25,6 +25,7 @@ def max_to_mean(loads, owners, ranks):
 
 
 @each_strategy
+@pytest.mark.kernels
 def test_64_ranks_come_under_1_1(strategy):
     loads, owners, graph = hot_spot()
     machine = Machine("torus:4x2", ranks_per_node=8)

@@ -5,8 +5,9 @@ import sys
 
 import numpy as np
 import pytest
-from launch import run
+from launch import on_ranks, run
 
+import pgashalo as ph
 from pgashalo.cli import main
 from pgashalo.placement import Graph, write_graph
 
@@ -23,7 +24,10 @@ def test_json_without_mpi():
         assert (np.minimum(apart, dims - apart).sum(axis=-1) == 1).all()
     assert result["hop_bytes"] == result["after"]["hop_bytes"] == 6 * 512
     assert result["before"]["hop_bytes"] > result["hop_bytes"]
-    assert result["modelled"] is True
+    assert (result["version"], result["modelled"]) == (1, True)
+    figures = {"bytes", "hop_bytes", "hops_per_byte", "off_node_bytes", "busiest_link_bytes"}
+    assert set(result) >= {"machine", "tasks", "stencil", "method", "ranks", *figures}
+    assert set(result["before"]) == set(result["after"]) >= figures
 
 
 def test_table_rank_file_and_picture(tmp_path, monkeypatch, capsys):
@@ -45,13 +49,37 @@ def test_table_rank_file_and_picture(tmp_path, monkeypatch, capsys):
     assert (tmp_path / "graph.png").read_bytes().startswith(b"\x89PNG")
 
 
+def print_nodes():
+    machine = ph.detect_machine()
+    if ph.world().rank == 0:
+        print(*(machine.hosts[node] for node in machine.node_of), len(machine.nodes))
+
+
+@pytest.mark.slow
+def test_mpiexec_follows_the_rank_file(tmp_path, capsys):
+    write_graph(Graph(4, [0, 1], [3, 2]), graph := tmp_path / "pairs.mtx")
+    version = run("mpiexec", "--version").stdout
+    launcher = "openmpi" if "Open MPI" in version else "impi" if "Intel" in version else "mpich"
+    words = f"--machine flat:2 --hosts host-a,host-b --ppn 2 --launcher {launcher} --json".split()
+    assert main(["map", *words, "--graph", str(graph), "--rankfile", str(tmp_path / "ranks")]) == 0
+    result = json.loads(capsys.readouterr().out)
+    options = result["launch"].removeprefix("mpiexec").removesuffix("-n 4")
+    order = {"TWO_HOSTS_ORDER": run("sh", "-c", f"echo {options}").stdout}
+    *hosts, nodes = on_ranks(4, print_nodes, two_hosts=True, env=order).stdout.split()
+    assert hosts == [("host-a", "host-b")[node] for (node,) in result["placement"]]
+    assert hosts[0] == hosts[3] != hosts[1] == hosts[2]
+    assert nodes == "2"  # so the ranks of a host share memory
+
+
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
         ("--stencil 4x4 --machine torus:3x3", "2 ranks per node"),
         ("--stencil 4xa --machine torus:4x4", "--stencil takes whole numbers"),
         ("--stencil 4x0 --machine torus:4x4", "at least 1"),
-        ("--stencil 9999x9999x9999 --machine torus:4", "more than"),
+        ("--stencil 9999x9999x9999 --machine torus:4", "do not fit"),
+        (f"--stencil {'1x' * 70}2 --machine torus:4", "71 axes"),
+        ("--stencil 4 --machine mesh:4 --effort 1e30", "effort must be at most"),
         ("--stencil 4x4 --periodic 1,0,1 --machine torus:4x4", "each of the 2 axes"),
         ("--stencil 4x4 --bytes nan --machine torus:4x4", "finite"),
         ("--stencil 4 --machine donut:4", "unknown machine"),

@@ -10,7 +10,7 @@ import scipy.io
 import scipy.sparse
 
 from pgashalo import Error
-from pgashalo.placement import Graph, Machine, rank_file, read_graph, traffic, write_graph
+from pgashalo.placement import Graph, Machine, read_graph, traffic, write_graph, write_rank_file
 
 TOPOLOGY = """\
 # Two spines over three leaves, one of them a level further down
@@ -75,15 +75,21 @@ def test_trees():
     assert traffic(across, Machine("tree:2x4")).busiest_link_bytes == 4
 
 
-def test_nodes_from_labels():
-    machine = Machine.from_nodes("babb")
-    assert (machine.node_of.tolist(), machine.hosts) == ([0, 1, 0, 0], ["b", "a"])
-    assert rank_file(machine, [1, 0, 3]) == rank_file(machine, [1, 0, 3], "srun") == "a\nb\nb\n"
-    assert rank_file(machine, [2, 1, 3], "openmpi").splitlines() == [
-        "rank 0=b slot=0",
-        "rank 1=a slot=0",
-        "rank 2=b slot=1",
-    ]
+def test_nodes_from_labels_and_rank_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    machine = Machine.from_nodes("babbc")
+    assert (machine.node_of.tolist(), machine.hosts) == ([0, 1, 0, 0, 2], ["b", "a", "c"])
+    for launcher, command in [
+        ("mpich", "mpiexec -f 'my ranks'"),
+        ("impi", "mpiexec -machinefile 'my ranks'"),
+        ("srun", "SLURM_HOSTFILE='my ranks' srun --distribution=arbitrary"),
+    ]:
+        assert write_rank_file(machine, [1, 0, 3], "my ranks", launcher) == f"{command} -n 3"
+        assert (tmp_path / "my ranks").read_text() == "a\nb\nb\n"
+    assert "-rankmap $(cat f.rankmap)" in write_rank_file(machine, [0, 2, 1, 3, 4], "f")
+    assert (tmp_path / "f.rankmap").read_text() == "0,0,1,0,3\n"
+    write_rank_file(machine, [2, 1, 3], "f", "openmpi")
+    assert (tmp_path / "f").read_text() == "rank 0=b slot=0\nrank 1=a slot=0\nrank 2=b slot=1\n"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -177,6 +183,8 @@ def test_matrix_market_agrees_with_scipy(tmp_path):
     as_on_windows = b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b" \r\n\r\n")
     file.write_bytes(gzip.compress(as_on_windows))
     assert (dense(read_graph(file)) == (values > 0)).all()
+    file.write_text("%%MatrixMarket matrix coordinate real general\n2 2 1\n1 2 1.5D2 % Fortran\n")
+    assert dense(read_graph(file)).tolist() == [[0, 150], [0, 0]]
     write_graph(Graph(6, *np.nonzero(matrix), matrix[matrix > 0] / 7), file)
     assert (scipy.io.mmread(file).toarray() == matrix / 7).all()
 

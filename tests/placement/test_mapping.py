@@ -80,6 +80,7 @@ def test_shuffled_stencils_are_recognised(shape, periodic, reach, order, weighte
     assert (np.minimum(apart, found.shape - apart).sum(axis=1) == 1).all()
 
 
+@pytest.mark.kernels
 def test_light_messages_do_not_hide_a_stencil():
     grid, tasks = Graph.stencil((6, 7), bytes=(4000, 900)), np.arange(42)
     sizes = np.r_[grid.bytes * np.linspace(0.9, 1.1, len(grid.bytes)), np.full(42, 8)]
@@ -147,6 +148,7 @@ def test_an_allocation_may_straddle_the_end_of_a_torus():
     assert place(graph, Machine("torus:8x8x8", nodes=nodes)).after.hops_per_byte == 1
 
 
+@pytest.mark.kernels
 def test_never_worse_than_the_launch_order():
     rng = np.random.default_rng(1)
     for _ in range(40):
@@ -179,6 +181,7 @@ def test_small_graphs_reach_the_optimum():
 
 
 @pytest.mark.parametrize("method", ["greedy", "bisection"])
+@pytest.mark.kernels
 def test_each_method_and_the_exchanges_after_it_help(meshes, method):
     graph = meshes["mesh_graph"](512, 2)
     random = traffic(graph, Machine("torus:8x8x8")).hops_per_byte
