@@ -108,6 +108,7 @@ class Context:
         self.token: str = members[0][2]  # unique to this context and node
         usable = len(set().union(*(m[1] for m in members))) if cores else os.cpu_count() or 1
         self.farewell = farewell.Farewell(self.comm.Dup())
+        self._any_thread = MPI.Query_thread() >= MPI.THREAD_SERIALIZED
         self.waiter = Waiter(self._poll, crowded=len(members) > usable)
         self.windows = 0  # MPI's, now open
         self.window_numbers = itertools.count()  # for the names of shared windows
@@ -132,7 +133,7 @@ class Context:
         return self.farewell.steps
 
     def _poll(self) -> None:
-        if may_call_mpi():
+        if (self._any_thread or may_call_mpi()) and self.farewell.comm.Iprobe():
             self.farewell.listen()
 
     def _step(self, ready: Callable[[], object], what: str, *, patient: bool = False) -> None:

@@ -19,7 +19,9 @@ SPIN_SECONDS = 300e-6  # before the first look at anything but the awaited event
 PATIENT_SECONDS = 20e-3  # before the first nap, if no other process wants the core
 NAP_SHARE = 1 / 32  # of the time waited so far, which bounds what a nap can add to it
 LONGEST_NAP = 5e-3
-BUSY_POLL_SECONDS = 25e-6  # a poll of MPI that takes longer has moved data
+BURST = 24  # polls of MPI that are timed together
+BUSY_RATIO = 2.0  # a burst that takes so many times as long as an idle one has moved data
+DRIFT = 1.002  # by which each burst raises the idle time, so that one lucky burst is forgotten
 STALL_SECONDS = 30.0
 CORES = os.cpu_count() or 1
 
@@ -76,6 +78,7 @@ class Waiter:
     def __init__(self, poll: Callable[[], object], *, crowded: bool) -> None:
         self.crowded = crowded
         self.poll = poll
+        self._idle_burst = float("inf")
         self._stall = _setting("PGASHALO_STALL", STALL_SECONDS)
 
     def until(
@@ -102,9 +105,11 @@ class Waiter:
             waited, idle = now - began, now - active
             if timeout is not None and waited >= timeout and not ready():
                 raise Timeout(f"timed out after {timeout:g} s: {explain() if explain else ''}")
-            if waited < SPIN_SECONDS and not self.crowded:
-                continue
-            if self._mpi_is_busy():
+            if waited < SPIN_SECONDS:
+                if not self.crowded:
+                    continue
+                self.poll()
+            elif self._mpi_is_busy():
                 active = perf_counter()
             if check:
                 check()
@@ -121,10 +126,16 @@ class Waiter:
                 nap(int(1e9 * min(idle * NAP_SHARE, LONGEST_NAP)) + 1)
 
     def _mpi_is_busy(self) -> bool:
-        """Large messages move only while we poll, so a nap would slow them down."""
-        for _ in range(2):  # after a nap, the first poll is slow from cold caches alone
+        """Whether data is on the move, which a nap would hold up.
+
+        MPI may move as little as 8 KiB in a poll, and the only sign is that the poll is slower.
+        """
+        for _ in range(2):  # after a nap, the first burst is slow from cold caches alone
             before = perf_counter()
-            self.poll()
-            if perf_counter() - before < BUSY_POLL_SECONDS:
+            for _ in range(BURST):
+                self.poll()
+            took = perf_counter() - before
+            self._idle_burst = min(took, DRIFT * self._idle_burst)
+            if took < BUSY_RATIO * self._idle_burst:
                 return False
         return True
