@@ -27,24 +27,25 @@ class Direct:
         self._bells = [address_of(tables[r]) for r in range(len(tables))]
         self.slots = self._bells[rank] + BELL
 
+    def deliver(self, rank: int, offset: int, source: Any, slot: int, value: int) -> None:
+        """Copy the buffer `source` to `rank`, then set its `slot` unless `value` is zero."""
+        bell = self._bells[rank]
+        address = bell + BELL + SLOT * slot if value else 0
+        lib.ph_deliver(self._data[rank] + offset, source, len(source), address, value, bell)
+
     def write(self, rank: int, pieces: Sequence[Piece], slot: int, value: int, queue: int) -> None:
         """Copy `pieces` to `rank`, then set its `slot` unless `value` is zero."""
-        data, bell = self._data[rank], self._bells[rank]
-        address = bell + BELL + SLOT * slot if value else 0
-        if len(pieces) == 1:
-            offset, source = pieces[0]
-            lib.ph_deliver(data + offset, source, len(source), address, value, bell)
-            return
         for offset, source in pieces:
-            lib.ph_deliver(data + offset, source, len(source), 0, 0, 0)
-        lib.ph_deliver(0, b"", 0, address, value, bell)
+            self.deliver(rank, offset, source, 0, 0)
+        if value:
+            self.deliver(rank, 0, b"", slot, value)
 
     def read(self, rank: int, pieces: Sequence[Piece], slot: int, value: int, queue: int) -> None:
         """Fill `pieces` from `rank`, then set this rank's `slot` unless `value` is zero."""
         for offset, target in pieces:
             lib.ph_collect(target, self._data[rank] + offset, len(target))
         if value:
-            self.write(self._rank, (), slot, value, queue)
+            self.deliver(self._rank, 0, b"", slot, value)
 
     def pending(self, queue: int) -> list[int]:
         return []

@@ -8,7 +8,8 @@ and the rest follows later, for all that has been posted to one rank:
 2. the Flush, and an Accumulate for each notification.
 
 The target may just have left MPI, so step 2 can still block. A wait without a time-out does it
-itself, and anything else leaves it to the courier's thread.
+itself, and anything else leaves it to the courier's thread. Where MPI allows no such thread, a post
+stays until its notification has left, since the program may go on to wait for its target.
 
 Slots and atomics are changed by MPI's atomics alone, which do not mix with the CPU's. Slots are
 watched by plain loads for anything but zero, which MPI allows.
@@ -16,6 +17,7 @@ watched by plain loads for anything but zero, which MPI allows.
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from collections import defaultdict, deque
 from collections.abc import Sequence
@@ -27,7 +29,7 @@ from numpy.typing import NDArray
 from .. import farewell
 from .._native import ffi, lib
 from ..context import Context, may_call_mpi
-from ..errors import Error
+from ..errors import Error, Timeout
 from ..mpi import MPI
 from ..notify import in_flight
 from .courier import Courier
@@ -50,7 +52,7 @@ class Post:
     queue: int
     requests: list[MPI.Request]
     pieces: int
-    puts: bool
+    puts: Sequence[Bytes]  # their sources, which must live until the Flush
     notified: int  # a rank
     slot: int
     value: int
@@ -150,19 +152,18 @@ class Remote:
     def write(self, rank: int, pieces: Sequence[Piece], slot: int, value: int, queue: int) -> None:
         """Begin to copy `pieces` to `rank`. Its `slot` is set afterwards unless `value` is zero."""
         self._make_room(rank)
-        holder, requests = int(self._holders[rank]), []
+        holder, puts = int(self._holders[rank]), []
         for offset, source in pieces:
             if rank in self._near:
                 lib.ph_deliver(self._near[rank][0] + offset, source, len(source), 0, 0, 0)
             elif len(source):
                 lib.ph_jitter()
-                requests += [
-                    self._data.win.Rput(part, holder, offset + start)
-                    for start, part in chunks(np.frombuffer(ffi.buffer(source), np.uint8))
-                ]
+                for start, part in chunks(np.frombuffer(ffi.buffer(source), np.uint8)):
+                    self._data.win.Put(part, holder, offset + start)
+                    puts.append(part)
         if rank in self._near:
             self._data.win.Sync()
-        self._post(Post(holder, queue, requests, len(pieces), bool(requests), holder, slot, value))
+        self._post(Post(holder, queue, [], len(pieces), puts, holder, slot, value))
 
     def read(self, rank: int, pieces: Sequence[Piece], slot: int, value: int, queue: int) -> None:
         """Begin to fill `pieces` from `rank`. Then our `slot` is set, unless `value` is zero."""
@@ -176,10 +177,10 @@ class Remote:
                     self._data.win.Rget(part, holder, offset + start)
                     for start, part in chunks(np.frombuffer(ffi.buffer(target), np.uint8))
                 ]
-        self._post(Post(holder, queue, requests, len(pieces), False, self._home, slot, value))
+        self._post(Post(holder, queue, requests, len(pieces), (), self._home, slot, value))
 
     def _post(self, post: Post) -> None:
-        if not post.requests and not post.value:
+        if not (post.requests or post.puts or post.value):
             return
         with self._posting:
             self._pieces += post.pieces or 1
@@ -191,6 +192,19 @@ class Remote:
             self._data.win.Sync()  # publishes our own stores, which the target may now read
             self._advance(may_block=False)
         self._courier.engage()
+        if post.value and not self._courier.available:
+            self._see_off(post)
+
+    def _see_off(self, post: Post) -> None:
+        def ready() -> bool:
+            self.poll(patient=True)
+            return post not in self._queues.get(post.queue, ())
+
+        def explain() -> str:
+            return f"rank {self._context.rank} waits for rank {post.rank} to call MPI, to notify it"
+
+        with contextlib.suppress(Timeout):  # it is posted all the same, and `wait` will tell
+            self._context.waiter.until(ready, explain, timeout=self._timeout)
 
     def _probe(self, rank: int) -> MPI.Request:
         return self._slots.win.Rget(np.empty(1, np.uint8), rank, 0)
@@ -208,7 +222,7 @@ class Remote:
         if not lane.moving and lane.posted:
             lane.moving = [lane.posted.popleft() for _ in range(len(lane.posted))]
             lane.requests = [request for post in lane.moving for request in post.requests]
-            if any(post.puts or not post.requests for post in lane.moving):
+            if not all(post.requests for post in lane.moving):  # a read is its own probe
                 lane.requests.append(self._probe(rank))
         if lane.moving and MPI.Request.Testall(lane.requests):
             if not may_block and any(post.puts or post.value for post in lane.moving):
@@ -302,7 +316,7 @@ class Remote:
                 timeout=timeout,
             )
         except BaseException:
-            self._post(Post(holder, -1, [probe], 0, False, holder, 0, 0))
+            self._post(Post(holder, -1, [probe], 0, (), holder, 0, 0))
             raise
         return holder
 

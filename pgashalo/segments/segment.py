@@ -150,7 +150,7 @@ class Segment(Resource):
         """The number of bytes that `rank` has."""
         return self._sizes[self._rank(rank)]
 
-    # The checks try the usual case first, since a whole write takes about a microsecond.
+    # The checks try the usual case first, since a whole call takes about a microsecond.
 
     def _rank(self, rank: Any) -> int:
         if type(rank) is int and 0 <= rank < len(self._sizes):
@@ -173,7 +173,7 @@ class Segment(Resource):
 
     def _piece(self, rank: int, offset: Any, array: Any, reading: bool) -> Piece:
         try:
-            buffer = None if array.dtype.hasobject else _buffer(array, require_writable=reading)
+            buffer = None if array.dtype.hasobject else _buffer("char[]", array, reading)
         except (AttributeError, TypeError, ValueError, BufferError):
             buffer = None
         if buffer is None:
@@ -215,7 +215,23 @@ class Segment(Resource):
         self, rank: int, offset: int, source: Any, slot: int, value: int = 1, *, queue: int = 0
     ) -> None:
         """`write`, then `notify`."""
-        self._post(rank, ((offset, source),), False, queue, (slot, value))
+        access, sizes = self._access, self._sizes
+        # The usual call within a node takes half the time by passing all its checks at once.
+        if (
+            type(access) is Direct
+            and type(source) is np.ndarray
+            and type(rank) is type(offset) is type(slot) is type(value) is type(queue) is int
+            and 0 <= rank < len(sizes)
+            and 0 <= offset <= sizes[rank] - source.nbytes
+            and 0 <= slot < self._slots
+            and 0 < value < VALUES
+            and queue >= 0
+            and source.flags.c_contiguous
+            and not source.dtype.hasobject
+        ):
+            access.deliver(rank, offset, _buffer(source), slot, value)
+        else:
+            self._post(rank, ((offset, source),), False, queue, (slot, value))
 
     def write_list(self, rank: int, pieces: Pieces, *, queue: int = 0) -> None:
         """`write` each `(offset, source)` of `pieces`."""

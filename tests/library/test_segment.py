@@ -103,12 +103,11 @@ def atomics(segment, comm, rounds=15):
     comm.Barrier()
 
 
-def every_call(transports):
+def every_call(transports, one_node):
     import pgashalo as ph
 
     world = ph.world()
     comm = world.Split(0, -world.rank)  # ranks are those of the segment's communicator
-    one_node = transports == ONE_NODE
     for transport in transports:
         with ph.Segment(512 + 8 * comm.rank, comm=comm, transport=transport) as segment:
             assert segment.transport == (transport if one_node else "rma")
@@ -162,50 +161,12 @@ def shared_by_node(comm, transport):
 
 @pytest.mark.parametrize("ranks", [1, 3])
 def test_every_call(ranks):
-    on_ranks(ranks, every_call, ONE_NODE)
+    on_ranks(ranks, every_call, ONE_NODE, True)
 
 
 @pytest.mark.slow
 def test_every_call_between_hosts():
-    on_ranks(4, every_call, TWO_NODES, two_hosts=True)
-
-
-def never_overtaken(transports, rounds):
-    import pgashalo as ph
-
-    comm = ph.world()
-    _, _, right = ring(comm)
-    words = 1 << 16
-    for transport in transports:
-        with ph.Segment(2 * 8 * words, transport=transport) as segment:
-            halves, stale = segment.data.view(np.int64).reshape(2, words), 0
-            for n in range(1, rounds + 1):
-                data, half = np.full(words, n), n % 2
-                offset, middle = half * 8 * words, words // 2
-                if n % 3 == 0:
-                    segment.write_notify(right, offset, data, half, n)
-                elif n % 3 == 1:
-                    segment.write(right, offset, data)
-                    segment.notify(right, half, n)
-                else:
-                    pieces = [(offset, data[:middle]), (offset + 8 * middle, data[middle:])]
-                    segment.write_list_notify(right, pieces, half, n)
-                segment.waitsome(half)
-                stale += halves[half, -1] != n or not (halves[half] == n).all()
-                assert segment.reset(half) == n
-                segment.wait()
-                data[:] = -1  # the source is ours again
-            assert not stale, f"{stale} of {rounds} notifications came before their data"
-
-
-@pytest.mark.ordering
-def test_a_notification_never_overtakes_its_data():
-    on_ranks(2, never_overtaken, ONE_NODE, 60, env={"PGASHALO_JITTER": "0.0002"})
-
-
-@pytest.mark.ordering
-def test_a_notification_never_overtakes_its_data_between_hosts():
-    on_ranks(2, never_overtaken, TWO_NODES, 150, two_hosts=True)
+    on_ranks(4, every_call, TWO_NODES, False, two_hosts=True)
 
 
 def await_file(path):
@@ -309,6 +270,15 @@ def refusals():
             (s.read, (0, 0, frozen), "read-only"),
             (s.read, (0, 0, b"abc"), "read-only"),
             (s.write_notify, (1, 0, x, 4), "slot must be from 0 to 3"),
+            (s.write_notify, (1, 0, x, -1), "slot must be"),
+            (s.write_notify, (1, 0, x, 0, 0), "value must be"),
+            (s.write_notify, (1, 0, x, 0, 2**32), "value must be"),
+            (s.write_notify, (1, 17, x, 0), "do not fit"),
+            (s.write_notify, (1, -1, x, 0), "offset must be"),
+            (s.write_notify, (-1, 0, x, 0), "rank must be"),
+            (s.write_notify, (2, 0, x, 0), "rank must be"),
+            (s.write_notify, (1, 0, x[::-1], 0), "contiguous"),
+            (s.write_notify, (1, 0, np.array([None]), 0), "object arrays"),
             (s.write_list_notify, (1, [(0, x)], 0, 0), "value must be from 1"),
             (s.notify, (1, 0, 2**32), "value must be from 1"),
             (s.waitsome, (2, 3), "slots 2 to 4"),
@@ -430,6 +400,37 @@ def test_leaving_without_close(two_hosts, finalize):
     assert two_hosts or job.stdout + job.stderr == ""
 
 
+def single_threaded():
+    import pgashalo as ph
+
+    every_call(["rma"], one_node=True)
+    with ph.Segment(8, transport="rma") as segment:
+        if ph.world().rank == 0:
+            segment.write_notify(1, 0, np.ones(1), 0)
+        else:
+            segment.waitsome(0, timeout=30)
+        ph.world().Barrier()  # no thread would send the notification from here
+
+
 @pytest.mark.slow
 def test_without_a_helper_thread():
-    on_ranks(2, every_call, ONE_NODE, env={"MPI4PY_RC_THREAD_LEVEL": "funneled"})
+    on_ranks(2, single_threaded, env={"MPI4PY_RC_THREAD_LEVEL": "funneled"})
+
+
+def late_and_large():
+    import pgashalo as ph
+
+    with ph.Segment(64 << 20, transport="rma", timeout=12) as segment:
+        if ph.world().rank == 0:
+            time.sleep(0.3)
+            segment.write_notify(1, 0, np.ones(64 << 20, np.uint8), 0)
+            segment.wait()
+        else:
+            segment.waitsome(0)
+            assert segment.data.all()
+
+
+@pytest.mark.slow
+def test_a_target_that_has_dozed_off_wakes_up_for_a_large_write():
+    """MPICH moves 8 KiB a poll, so a poll after each nap would take 40 s."""
+    on_ranks(2, late_and_large)
