@@ -19,6 +19,7 @@ BENCHMARKS: dict[str, str] = {
     "flow": "flow",
     "halo": "halo",
     "lulesh": "lulesh",
+    "sizes": "sizes",
 }
 
 
