@@ -47,6 +47,7 @@ VARIANTS = {
     "floor": ("floor", partial(ours, transport="auto")),
     **PEERS,
 }
+BURST = 20  # updates in a sample, with --back-to-back
 PEER_PACKAGES = tuple(dict.fromkeys(package for package, _ in PEERS.values()))
 
 
@@ -61,7 +62,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help=f"from {', '.join(VARIANTS)} (default: all that are installed, except rma and p2p)",
     )
-    parser.add_argument("--seconds", type=float, default=0.1, help="the timed part of each case")
+    parser.add_argument("--seconds", type=float, default=0.1, help="the timed part of each run")
+    parser.add_argument(
+        "--repeats",
+        type=positive,
+        default=1,
+        help="runs of each variant, in turns: for noisy hosts",
+    )
+    parser.add_argument(
+        "--back-to-back",
+        action="store_true",
+        help="time runs of updates with no barrier between: for more ranks than cores",
+    )
     add_output_arguments(parser)
 
 
@@ -69,8 +81,10 @@ def _installed(name: str) -> bool:
     return name not in PEERS or importlib.util.find_spec(PEERS[name][0]) is not None
 
 
-def _time_case(block: Block, names: Sequence[str], seconds: float) -> dict[str, dict[str, Any]]:
-    results = {}
+def _time_case(
+    block: Block, names: Sequence[str], args: argparse.Namespace
+) -> dict[str, dict[str, Any]]:
+    results, burst = {}, BURST if args.back_to_back else 1
     for name in names:
         with ExitStack() as cleanup:
             timed = block
@@ -78,8 +92,15 @@ def _time_case(block: Block, names: Sequence[str], seconds: float) -> dict[str, 
                 alone = MPI.COMM_SELF.Create_cart([1] * 3, periods=[True] * 3)
                 cleanup.callback(alone.Free)
                 timed = Block(alone, block.edge, block.components)
-            results[name] = measure(block.comm, timed, VARIANTS[name][1](timed, cleanup), seconds)
+            halo = VARIANTS[name][1](timed, cleanup)
+            results[name] = measure(block.comm, timed, halo, args.seconds, burst)
     return results
+
+
+def _middle(runs: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """The median of one variant's runs. It is right only if all of them were."""
+    middle = sorted(runs, key=lambda run: run["median_us"])[(len(runs) - 1) // 2]
+    return middle | {"ok": all(run["ok"] for run in runs)}
 
 
 def run(args: argparse.Namespace) -> int:
@@ -102,7 +123,9 @@ def run(args: argparse.Namespace) -> int:
     for axis in args.split_axes:
         comm = world.Create_cart([world.size if a == axis else 1 for a in AXES], [True] * 3)
         for components, edge in itertools.product(args.components, args.edges):
-            results = _time_case(Block(comm, edge, components), names, args.seconds)
+            block = Block(comm, edge, components)
+            turns = [_time_case(block, names, args) for _ in range(args.repeats)]
+            results = {name: _middle([turn[name] for turn in turns]) for name in names}
             row: dict[str, Any] = {"split": axis, "comps": components, "edge": edge}
             for group in groups:
                 row[group] = min(

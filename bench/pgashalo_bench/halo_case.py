@@ -91,17 +91,20 @@ class Block:
         return np.asarray(flat, dtype=np.float64)
 
 
-def measure(comm: MPI.Comm, block: Block, halo: Exchanger, seconds: float) -> dict[str, Any]:
+def measure(
+    comm: MPI.Comm, block: Block, halo: Exchanger, seconds: float, burst: int
+) -> dict[str, Any]:
     """Sample for about `seconds`, checking the ghosts after the warm-up and at the end.
 
-    Each sample rewrites the boundary cells, passes a barrier on `comm` and times one update. The
-    figure is the median over the samples of the slowest rank's time.
+    Each sample rewrites the boundary cells, passes a barrier on `comm` and times `burst` updates.
+    The figure is the median over the samples of the slowest rank's time for one.
     """
     u, update = halo
     u.fill(-1.0)
     for box in block.shell(1):
         u[box] = block.global_index(box)
     boundary = [u[box] for box in block.shell(1)]
+    others = (None,) * (burst - 1)
 
     def sample() -> float:
         for slab in boundary:
@@ -109,14 +112,21 @@ def measure(comm: MPI.Comm, block: Block, halo: Exchanger, seconds: float) -> di
         comm.Barrier()
         start = time.perf_counter()
         update()
-        return time.perf_counter() - start
+        for _ in others:
+            update()
+        return (time.perf_counter() - start) / burst
 
     def ghosts_match(steps: int) -> bool:
         return all(
             np.array_equal(u[box], block.global_index(box) + steps) for box in block.shell(0)
         )
 
-    pace = comm.allreduce(min(sample() for _ in range(WARMUP)), MPI.MAX)
+    sample()
+    began = time.perf_counter()
+    for _ in range(WARMUP - 1):
+        sample()
+    # The barrier counts: with more ranks than cores it takes far longer than the update.
+    pace = comm.allreduce((time.perf_counter() - began) / (WARMUP - 1), MPI.MAX)
     ok = ghosts_match(WARMUP)
     count = min(MAX_SAMPLES, max(MIN_SAMPLES, int(seconds / pace)))
     times = np.array([sample() for _ in range(count)])
