@@ -12,6 +12,7 @@
  * sender is meant to, since it has the source in its cache; the receiver steps in if the sender
  * is elsewhere. Either way, a rank can finish without further help from the other.
  */
+#include <sched.h>
 #include <stddef.h>
 
 #include "core.h"
@@ -22,6 +23,7 @@ enum {
     STEP_IN_NS = 3000, /* how long a receiver leaves a direct copy to the sender */
     SPIN_NS = 50000,   /* how long a wait stays in C before Python looks after MPI and signals */
     NAP_NS = 1000000,  /* the same on a crowded node, where the wait sleeps */
+    YIELDS = 3,        /* before that sleep: passing the core on costs less than being woken */
 };
 
 /* Any thread that waits advances all plans, so each has a lock. */
@@ -168,9 +170,19 @@ static void linger(ph_plan *plan, int64_t ns, bool asleep, int64_t *clock) {
     if (asleep) bell_arm(plan->bell, false);
 }
 
+static void give_way(ph_plan *plan, int64_t *clock) {
+    for (int k = 0; k <= YIELDS && plan->status == PH_RUNNING; k++) {
+        if (k) sched_yield();
+        charge(&plan->wait_ns, clock);
+        if (advance(plan, true)) charge(&plan->copy_ns, clock);
+    }
+}
+
 static void finish(ph_plan *plan, int64_t *clock) {
-    if (plan->status == PH_RUNNING && !plan->route->round[plan->round].uses_mpi)
+    if (plan->status == PH_RUNNING && !plan->route->round[plan->round].uses_mpi) {
+        if (plan->crowded) give_way(plan, clock);
         linger(plan, plan->crowded ? NAP_NS : SPIN_NS, plan->crowded, clock);
+    }
     if (plan->status == PH_COMPLETE) plan->status = PH_IDLE;
 }
 
