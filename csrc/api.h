@@ -58,6 +58,7 @@ const char *ph_vector_level(void);
 int64_t ph_now(void);
 /* Sleep for `ns`, or until someone rings `bell`, which the caller has armed. It may be null. */
 void ph_nap(uint32_t *bell, int64_t ns);
+void ph_ring(uint32_t *bell);
 /* Delay each protocol step by a random time below `ns`, to shake out races. */
 void ph_set_jitter(int64_t ns, uint64_t seed);
 void ph_jitter(void);

@@ -29,6 +29,8 @@ void bell_wake(uint32_t *bell) {
 #endif
 }
 
+void ph_ring(uint32_t *bell) { bell_wake(bell); }
+
 /* A signal ends either kind of sleep, so Python gets to see it. */
 void ph_nap(uint32_t *bell, int64_t ns) {
     struct timespec span = {ns / NS_PER_S, ns % NS_PER_S};

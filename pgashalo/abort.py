@@ -20,6 +20,9 @@ GRACE_SECONDS = 0.3
 # Python's -X option that marks a spawned process, until it has joined those that wait for it.
 SPAWNED_OPTION = "pgashalo-spawned"
 unattached = SPAWNED_OPTION in sys._xoptions and not os.environ.get("PGASHALO_SPAWNED")
+first_folder = ""  # where a spawned process has to begin, for relative paths to mean the same
+with contextlib.suppress(OSError):
+    first_folder = os.getcwd()
 
 _enabled = os.environ.get("PGASHALO_ABORT") != "0"
 _previous_hook = sys.excepthook

@@ -29,6 +29,8 @@ SPARSE_TAGS, NEIGHBOUR_TAG, FIRST_PLAN_TAG = (0, 1), 2, 3
 HANDLE_LIMIT = 1500
 HANDLES_PER_CONTEXT = 3
 
+Nap = Callable[[int], object]
+
 live: list[Context] = []
 _keyval: int | None = None
 
@@ -136,8 +138,8 @@ class Context:
         if (self._any_thread or may_call_mpi()) and self.farewell.comm.Iprobe():
             self.farewell.listen()
 
-    def _step(self, ready: Callable[[], object], what: str, *, patient: bool = False) -> None:
-        """Wait for a collective operation that has been posted; if `patient`, in silence."""
+    def _step(self, ready: Callable[[], object], what: str, nap: Nap | None = None) -> None:
+        """Wait for a collective operation that has been posted; in silence if given a `nap`."""
 
         def check() -> None:
             rank = self.farewell.missing_from_step()
@@ -148,7 +150,10 @@ class Context:
             return f"rank {self.rank} is in {what}, which all {self.size} ranks must call"
 
         try:
-            self.waiter.until(ready, None if patient else explain, check=check)
+            if nap:
+                self.waiter.until(ready, check=check, nap=nap)
+            else:
+                self.waiter.until(ready, explain, check=check)
         except BaseException as error:
             # MPI cannot withdraw a collective, so later ones would pair up wrongly.
             interrupted = Error(f"an earlier {what} on this communicator was interrupted")
@@ -157,13 +162,13 @@ class Context:
             raise
         self.farewell.steps += 1
 
-    def maximum(self, values: list[int], what: str, *, patient: bool = False) -> list[int]:
+    def maximum(self, values: list[int], what: str, nap: Nap | None = None) -> list[int]:
         """The largest of each value over all ranks."""
         if self._broken:
             raise self._broken
         data = np.array(values, np.int64)
         request = self.comm.Iallreduce(MPI.IN_PLACE, data, MPI.MAX)
-        self._step(request.Test, what, patient=patient)
+        self._step(request.Test, what, nap)
         return [int(value) for value in data]
 
     @contextmanager

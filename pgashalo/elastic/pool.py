@@ -16,6 +16,7 @@ from ..context import Context, borrowed, communicator, in_use
 from ..errors import Error, RankLeft, is_sequence, whole_number
 from ..mpi import MPI
 from . import spawning
+from .alarm import Alarm
 from .operations import Draft, Entry, Outcome, outcome_of
 from .policy import Scaling
 
@@ -167,10 +168,12 @@ class Pool(Mapping[str, ProcessSet]):
         self.spawned = merged is not None
         if merged is None:
             self._context = Context.acquire(self._comm)
+            self._alarm = Alarm(self._context)
             whole = self._comm.Compare(MPI.COMM_WORLD) != MPI.UNEQUAL
             self._limit = spawning.limit(self._context, whole)
             return
         self._comm, self._context = merged, Context.acquire(merged)
+        self._alarm = Alarm(self._context)
         self._limit, known, outcome = self._context.comm.bcast(None)
         for draft, values in known:
             self._sets[draft.name] = ProcessSet(self, draft, values)
@@ -267,9 +270,9 @@ class Pool(Mapping[str, ProcessSet]):
             return []
         asleep, comm = request is None, self._context.comm
         try:
-            (awake,) = self._context.maximum(
-                [not asleep], "a change of the process sets", patient=asleep
-            )
+            self._alarm.ring()
+            nap = self._alarm.nap if asleep else None
+            (awake,) = self._context.maximum([not asleep], "a change of the process sets", nap)
         except RankLeft:
             if not asleep:
                 raise
@@ -319,6 +322,7 @@ class Pool(Mapping[str, ProcessSet]):
         merged = spawning.spawn(self._context, needed - self.size)
         previous, self._comm, self._context = self._context, merged, Context.acquire(merged)
         previous.release()
+        self._alarm = Alarm(self._context)
         known = [(Draft(s.name, s.processes), s._values) for s in self._sets.values()]
         self._context.comm.bcast((self._limit, known, outcome))
 

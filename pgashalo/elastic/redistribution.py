@@ -23,7 +23,7 @@ from .overlap import Holdings, Patch, grown, slabs, within
 WHAT = "Redistribution"
 
 # Data that cannot be copied straight goes in rounds, which reuse their buffers.
-ROUND_BYTES = 2 << 20
+ROUND_BYTES = 1 << 20
 MOST_ROUNDS = 64
 SMALLEST_PART = 16 << 10
 

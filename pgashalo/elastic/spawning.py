@@ -6,9 +6,9 @@ to work.
 
 from __future__ import annotations
 
+import ctypes
 import os
 import sys
-from pathlib import Path
 from typing import NamedTuple
 
 from .. import abort
@@ -68,7 +68,9 @@ def spawn(context: Context, count: int) -> MPI.Intracomm:
     with context.together(what):
         if context.rank == 0:
             _check_room(count)
-    info = MPI.Info.Create({"map_by": "slot:OVERSUBSCRIBE", "bind_to": "none"})
+    info = MPI.Info.Create(
+        {"map_by": "slot:OVERSUBSCRIBE", "bind_to": "none", "wdir": abort.first_folder}
+    )
     arguments = ["-X", abort.SPAWNED_OPTION, *sys.orig_argv[1:]]
     with context.together(what):
         try:
@@ -87,16 +89,27 @@ def spawn(context: Context, count: int) -> MPI.Intracomm:
             arrived &= children.recv(source=child)
         for child in range(count):
             children.send(arrived, child)
-    if context.maximum([not arrived], what, patient=True)[0]:
+    if context.maximum([not arrived], what)[0]:
         children.Disconnect()
         raise Error("a spawned process ended before it came to its Job or Pool")
     return _merged(children, high=False)
 
 
+def _program() -> dict[str, int | None]:
+    """When the interpreter and the script were last written, or None for one that is gone."""
+    paths = filter(None, (sys.executable, getattr(sys.modules["__main__"], "__file__", None)))
+    return {path: os.stat(path).st_mtime_ns if os.path.exists(path) else None for path in paths}
+
+
+_started_from = _program()
+
+
 def _check_room(count: int) -> None:
-    for path in (sys.executable, getattr(sys.modules["__main__"], "__file__", None)):
-        if path and not Path(path).exists():
-            raise Error(f"new processes cannot be started, since {path} is gone")
+    for path, written in _program().items():
+        if written is None or written != _started_from.get(path):
+            raise Error(f"{path} has changed since the job began, so it cannot be started again")
+    if not os.path.isdir(abort.first_folder):
+        raise Error("the folder that the job began in is gone, so it cannot be started again")
     if min(count, PROCESSES_PER_CORE * (os.cpu_count() or 1)) * PROCESS_BYTES > (
         room := available_memory()
     ):
@@ -122,4 +135,5 @@ def attach(*, willing: bool = True) -> MPI.Intracomm | None:
     parents.Disconnect()
     MPI.Finalize()
     sys.stdout.flush()
-    os._exit(0)
+    ctypes.CDLL(None).exit(0)  # unlike os._exit, it lets MPICH take leave of its launcher
+    return None

@@ -3,28 +3,66 @@
 import re
 import shutil
 
+import numpy as np
 import pytest
-from launch import mpirun, on_ranks
-from ludwig import compare
-from ludwig.reference import OURS, cases, check_cases
+from launch import mpirun
+from ludwig import compare, reference
+from ludwig.reference import OURS, cases, check_cases, run_folders
+
+import pgashalo as ph
 
 # Both parities of the in-place sweep, growing and shrinking, in runs as short as ten steps.
-CHANGES = ("0:2", "1:3", "4:1", "7:3", "8:2", "13:1", "15:3", "33:2")
+CHANGES = [f"--resize={size}" for size in ("0:2", "1:3", "4:1", "7:2", "33:3")] + ["--rebalance=3"]
 
 
-def resizes(*changes):
-    return [word for change in changes for word in ("--resize", change)]
+def run_unevenly(*arguments):
+    """Give rank 1 a load that makes the job rebalance, whatever the machine is doing."""
+    add_load = ph.Job.add_load
+    ph.Job.add_load = lambda job, _: add_load(job, 1e3 + 2e3 * (job.comm.rank == 1))
+    run_folders(*arguments)
 
 
-def test_our_cases_with_resizes(tmp_path):
-    check_cases(cases("*/own-*"), tmp_path, 3, *resizes(*CHANGES), "--rebalance", "3")
-    log = (tmp_path / "own-m10-bulk/log").read_text()
-    found = re.findall(r"(?m)^Resize at step (\d+): (\d) -> (\d) ranks in [\d.]+ s", log)
-    assert found[:3] == [("0", "3", "2"), ("1", "2", "3"), ("4", "3", "1")]
+@pytest.mark.parametrize(
+    "patterns",
+    [
+        ["A/own-porous-file", "A/own-restart", "B/own-wetting", "C/own-sediment"],
+        *(pytest.param([p], marks=pytest.mark.slow) for p in ("*/own-*", "*/[is]*")),
+    ],
+    ids=["some", "ours", "ludwigs"],
+)
+def test_cases_with_changes_in_mid_run(patterns, tmp_path, monkeypatch):
+    monkeypatch.setattr(reference, "run_folders", run_unevenly)
+    folders = [f for f in cases(*patterns) if f.name != "serial-ah01-125"]
+    check_cases(folders, tmp_path, 3, *CHANGES)
+    logs = "".join(path.read_text() for path in tmp_path.glob("*/log"))
+    assert re.search(r"(?m)^Resize at step 4: 3 -> 1 ranks in [\d.]+ s", logs)
+    assert logs.count("Rebalance at step 3: 3 -> 3") > len(folders) / 2
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("tier", "ABC")
-def test_ludwigs_cases_with_resizes(tier, tmp_path):
-    folders = [f for f in cases(f"{tier}/[is]*") if f.name != "serial-ah01-125"]
-    check_cases(folders, tmp_path, 3, *resizes("0:2", "3:3", "6:1", "7:2", "24:3"))
+def test_spawned_ranks_write_the_files_of_an_unbroken_run(tmp_path):
+    source, restarts = OURS / "C/own-sediment", []
+    for name, options in [("plain", []), ("grown", ["--resize", "5:1", "--resize", "10:4"])]:
+        folder = shutil.copytree(source, tmp_path / name)
+        text = re.sub(r"(?m)^config_at_end.*", "", (folder / "input").read_text())
+        (folder / "input").write_text(text + "\nconfig_at_end yes\n")
+        result = mpirun(2, "ludwig-lb", "--match-ludwig", *options, cwd=folder)
+        assert result.stdout.count("finished normally") == 1
+        (folder / "log").write_text(result.stdout)
+        assert compare.main([str(source / "expected.log"), str(folder / "log")]) == 0
+        restarts.append(np.fromfile(next(folder.glob("dist-0*001"))))
+    assert "1 -> 4 ranks" in result.stdout
+    np.testing.assert_allclose(*restarts, rtol=0, atol=1e-14)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("force", "size", "words"),
+    [("9.0_9.0_9.0", 2, "not finite"), ("0.0_0.0_0.0", 9999, "too many")],
+)
+def test_an_error_is_reported_once_while_ranks_sleep(force, size, words, tmp_path):
+    keys = f"size 8_8_8\nN_cycles 900\nboundary_walls 1_0_0\nperiodicity 0_1_1\nforce {force}\n"
+    (tmp_path / "input").write_text(keys)
+    result = mpirun(3, "ludwig-lb", "--resize", f"1:{size}", cwd=tmp_path, check=False)
+    assert result.returncode == 1
+    assert result.stderr.count("error") == result.stderr.count(words) == 1
