@@ -95,14 +95,23 @@ class Simulation:
             raise ph.Error(f"cannot take {n} steps")
         last, failed = self.time + n, math.inf
         while self.time < last:
-            self.time += 1
-            sampled = bool(self._suspension and self._suspension.begin_step(self.time))
-            if not self._fluid.step(self.time, observed=sampled or self.time == last):
-                failed = min(failed, self.time)
-            if self._suspension:
-                self._suspension.end_step(self.time)
-            if self.time == last or self.time % CHECK_EVERY == 0:
+            before = self.time
+            for finite in self._advance(last):
+                self.time += 1
+                failed = failed if finite else min(failed, self.time)
+            if self.time == last or self.time // CHECK_EVERY > before // CHECK_EVERY:
                 self._raise_if(failed)
+
+    def _advance(self, last: int) -> list[bool]:
+        """Take one or two steps towards `last`, and tell for each whether it stayed finite."""
+        fluid, suspension, time = self._fluid, self._suspension, self.time + 1
+        if time < last and fluid.can_step_twice:
+            return fluid.step_twice(time)
+        sampled = bool(suspension and suspension.begin_step(time))
+        finite = fluid.step(time, observed=sampled or time == last)
+        if suspension:
+            suspension.end_step(time)
+        return [finite]
 
     def statistics(self) -> str:
         """Ludwig's block of statistics for the current step, on every rank."""

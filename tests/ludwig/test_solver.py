@@ -3,11 +3,14 @@
 import itertools
 import re
 from dataclasses import replace
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
 from launch import TRANSPORTS, on_ranks
 from ludwig.serial_model import Model
+from ludwig_lb._native import lib
 from ludwig_lb.config import (
     Arrhenius,
     Binary,
@@ -64,6 +67,9 @@ CASES = {
     "slip": fluid(walls=SLIP, porous=MAP),
     "open along x": duct(0),
     "open along z": duct(2, porous=MAP),
+    "long rows": fluid(size=(5, 4, 27), relaxation="trt", walls=SLIP),
+    "long rows, moving": fluid(size=(4, 5, 24), walls=MOVING),
+    "many strips": fluid(size=(3, 20, 520), pulse_amplitude=(1e-3, 0, 0), pulse_frequency=0.1),
     "leaking": fluid(periodic=(0, 1, 0)),
     "7 points": mixture(gradient="3d_7pt_fluid", advection_order=3),
     "27 points": mixture(
@@ -122,7 +128,7 @@ def compare_with_the_model():
                 )
             start = [simulation.local(name) for name in ("dist", "solid")]
             model = Model(config, *start, binary and simulation.local("phi"), wetting, match_ludwig)
-            for steps in (1, 1, 3):
+            for steps in (1, 1, 2, 3):
                 simulation.step(steps)
                 for _ in range(steps):
                     model.step()
@@ -135,8 +141,28 @@ def compare_with_the_model():
                     assert np.allclose(walls, model.walls, rtol=1e-7, atol=1e-13), case
 
 
+@pytest.mark.kernels
 def test_every_option_agrees_with_a_serial_model():
     on_ranks(1, compare_with_the_model)
+
+
+def compare_instruction_sets():
+    widest = lib.lb_kernels_for
+    for case, config in CASES.items():
+        results = []
+        for lanes in (8, 4, 2):
+            kernels = SimpleNamespace(lb_kernels_for=lambda _, lanes=lanes: widest(lanes))
+            with mock.patch("ludwig_lb.solver.block.lib", kernels), build(config) as simulation:
+                for _ in range(1 if lanes > 2 else 4):  # in pairs, and singly
+                    simulation.step(4 if lanes > 2 else 1)
+                results.append([simulation.local(name) for name in names(config)])
+        for result in results[1:]:
+            assert all(map(np.array_equal, result, results[0])), case
+
+
+@pytest.mark.kernels
+def test_every_vector_width_gives_the_same_bits():
+    on_ranks(1, compare_instruction_sets)
 
 
 def random_partition(shape, ranks, random):
@@ -165,7 +191,7 @@ def compare_partitions(transport, seed, cases):
             build(config, comm=MPI.COMM_SELF) as alone,
             build(config, grid=grid, transport=transport) as shared,
         ):
-            for steps in (3, 1):
+            for steps in (3, 1, 2):
                 alone.step(steps)
                 shared.step(steps)
                 for name in (*names(config), "solid"):

@@ -1,5 +1,5 @@
 /* Single populations and links, for set-up, files and moving boundaries. */
-#include "streaming.h"
+#include "sites.h"
 
 INLINE double *population(const lb_lattice *lattice, int p, double *row, uint32_t links,
                           ptrdiff_t k)
@@ -9,7 +9,7 @@ INLINE double *population(const lb_lattice *lattice, int p, double *row, uint32_
         const ptrdiff_t source = k - C[p][Z];
         k += source < 0 ? lattice->wrap : source == lattice->wrap ? -lattice->wrap : 0;
     }
-    return row + k + slot_of(&lattice->f, p, from_neighbour);
+    return row + k + slot_offset(&lattice->f, p, from_neighbour);
 }
 
 double *lb_population(const lb_lattice *lattice, int p, ptrdiff_t i, ptrdiff_t j, ptrdiff_t k)

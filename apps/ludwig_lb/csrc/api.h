@@ -4,8 +4,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* The most sites in a vector. Rows must be padded to whole vectors, which may be touched. */
+enum { LB_WIDEST = 8 };
+
 /* Kernels run over rows of sites that are contiguous in memory. Rows lie along z, or along y in a
- * lattice that is one site deep. A row must be followed by three elements that may be touched. */
+ * lattice that is one site deep. */
 typedef struct {
     void *at;            /* the block's first site; NULL for an array that is absent */
     ptrdiff_t row[2];    /* elements from row to row, in the two outer loops */
@@ -47,13 +50,6 @@ typedef struct {
     double solid[3]; /* momentum given to whatever blocks the links */
     double probe;    /* not finite as soon as any fluid site is not */
 } lb_tally;
-
-/* Collide and stream the fluid, or the populations that carry phi. The box spans whole rows. */
-void lb_collide(const lb_lattice *, const lb_fluid *, const lb_box *, lb_tally *);
-void lb_collide_order(const lb_lattice *, const lb_fluid *, const lb_box *);
-
-/* Write the sum of the populations to `rho`, and their first moment to `u` if it is present. */
-void lb_moments(const lb_lattice *, const lb_fluid *, const lb_box *);
 
 /* Where population p of the site (i, j, k), in loop order, is now. */
 double *lb_population(const lb_lattice *, int p, ptrdiff_t i, ptrdiff_t j, ptrdiff_t k);
@@ -98,15 +94,33 @@ typedef struct {
     lb_array u, force;
 } lb_mixture;
 
-/* Fill `potentials` from phi. */
-void lb_potentials(const lb_mixture *, const lb_array *phi, const lb_box *);
+/* The vectorised kernels, for one instruction set. */
+typedef struct {
+    /* Collide and stream the fluid, or the populations that carry phi. For an odd sweep the box
+     * spans whole rows. */
+    void (*collide)(const lb_lattice *, const lb_fluid *, const lb_box *, lb_tally *);
+    void (*collide_order)(const lb_lattice *, const lb_fluid *, const lb_box *);
 
-/* Write |grad phi|^2. */
-void lb_gradient_squared(const lb_mixture *, const lb_array *phi, const lb_array *out,
-                         const lb_box *);
+    /* An even sweep of the first box and an odd one of the second, in one pass over memory. The
+     * first lies within the second, and the sites around it must have had their even sweep. */
+    void (*collide_twice)(const lb_lattice *, const lb_fluid[2], const lb_box[2], lb_tally[2]);
 
-/* Fill `force`, and write phi after one step of the Cahn-Hilliard equation to `next`. */
-void lb_transport(const lb_mixture *, const lb_array *phi, const lb_array *next, const lb_box *,
-                  lb_tally *);
+    /* Write the sum of the populations to `rho`, and their first moment to `u` if it is present. */
+    void (*moments)(const lb_lattice *, const lb_fluid *, const lb_box *);
+
+    /* Fill `potentials` from phi. */
+    void (*potentials)(const lb_mixture *, const lb_array *phi, const lb_box *);
+
+    /* Write |grad phi|^2. */
+    void (*gradient_squared)(const lb_mixture *, const lb_array *phi, const lb_array *out,
+                             const lb_box *);
+
+    /* Fill `force`, and write phi after one step of the Cahn-Hilliard equation to `next`. */
+    void (*transport)(const lb_mixture *, const lb_array *phi, const lb_array *next, const lb_box *,
+                      lb_tally *);
+} lb_kernels;
+
+/* Those for the widest vectors that this processor has, of at most `lanes` sites. */
+const lb_kernels *lb_kernels_for(int lanes);
 
 #endif

@@ -1,7 +1,7 @@
-/* The collision of four sites, in registers. */
+/* The collision of a vector of sites, in registers. */
 #ifndef LUDWIG_LB_COLLISION_H
 #define LUDWIG_LB_COLLISION_H
-#include "sites.h"
+#include "simd.h"
 
 /* rho = sum f, j = sum f c, s = sum f (cc - I/3). */
 typedef struct {
@@ -19,7 +19,7 @@ INLINE rates rates_for(enum lb_scheme scheme, vec tau_shear, vec tau_bulk)
     if (scheme != LB_M10) r.keep_even = r.keep_odd = 1.0 - r.shear;
     if (scheme == LB_TRT) {
         vec rate = 0.5 + 2.0 * tau_shear / (tau_shear + 3.0 / 8.0);
-        r.keep_odd = 1.0 - choose(rate > 2.0, splat(2.0), rate);
+        r.keep_odd = 1.0 - choose(greater(rate, splat(2.0)), splat(2.0), rate);
     }
     return r;
 }

@@ -1,57 +1,75 @@
-/* Four sites at a time, in the compiler's portable vectors.
+/* LANES sites at a time, in the compiler's portable vectors.
  *
  * No multiplication is fused with an addition, and every site takes the same operations in the
  * same order. So results are the same to the last bit on every processor and every partition. */
 #ifndef LUDWIG_LB_SIMD_H
 #define LUDWIG_LB_SIMD_H
-#include <stdbool.h>
-#include <string.h>
+#include "sites.h"
 
-#include "api.h"
-
-#define INLINE static inline __attribute__((always_inline))
-/* Loops over axes and velocities are unrolled, so that their tables become constants. */
-#define UNROLLED _Pragma("GCC unroll 27") for
-
-/* Define the function `name` as `name##_body`, compiled for each instruction set. */
-#if defined(__x86_64__)
-#define DISPATCH(name, parameters, arguments)                                                      \
-    __attribute__((target("avx512f,avx512vl,avx512dq"))) static void name##_avx512 parameters      \
-    {                                                                                              \
-        name##_body arguments;                                                                     \
-    }                                                                                              \
-    __attribute__((target("avx2"))) static void name##_avx2 parameters { name##_body arguments; }  \
-    void name parameters                                                                           \
-    {                                                                                              \
-        if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq"))              \
-            name##_avx512 arguments;                                                               \
-        else if (__builtin_cpu_supports("avx2"))                                                   \
-            name##_avx2 arguments;                                                                 \
-        else                                                                                       \
-            name##_body arguments;                                                                 \
-    }
-#else
-#define DISPATCH(name, parameters, arguments)                                                      \
-    void name parameters { name##_body arguments; }
-#endif
-
-enum { LANES = 4 };
 typedef double vec __attribute__((vector_size(LANES * sizeof(double))));
-typedef int64_t mask __attribute__((vector_size(LANES * sizeof(double))));
-typedef uint64_t bits __attribute__((vector_size(LANES * sizeof(double))));
+typedef uint64_t bits __attribute__((vector_size(sizeof(vec))));
+typedef uint32_t words __attribute__((vector_size(LANES * sizeof(uint32_t))));
 typedef double unaligned_vec __attribute__((vector_size(sizeof(vec)), aligned(sizeof(double))));
 
-INLINE vec splat(double x) { return (vec){x, x, x, x}; }
+INLINE vec splat(double x) { return x - (vec){0}; }
 INLINE vec load(const double *at) { return *(const unaligned_vec *)at; }
 INLINE void store(double *at, vec v) { *(unaligned_vec *)at = v; }
-/* Moving a bit to the sign lets one instruction choose by it. */
-INLINE mask has_bit(bits words, int bit) { return (mask)(words << (63 - bit)) < 0; }
+
+#if LANES == 8 /* AVX-512 has registers for masks, which the portable vectors do not reach */
+#include <immintrin.h>
+typedef __mmask8 mask;
+
+INLINE mask greater(vec a, vec b) { return _mm512_cmp_pd_mask(a, b, _CMP_GT_OQ); }
+INLINE vec choose(mask where, vec yes, vec no) { return _mm512_mask_blend_pd(where, no, yes); }
+INLINE vec only(mask where, vec v) { return _mm512_maskz_mov_pd(where, v); }
+INLINE void store_where(mask where, double *at, vec v) { _mm512_mask_storeu_pd(at, where, v); }
+
+INLINE mask has_any(words w, uint32_t wanted)
+{
+    return _mm256_test_epi32_mask((__m256i)w, _mm256_set1_epi32(wanted));
+}
+
+INLINE mask has_none(words w, uint32_t unwanted)
+{
+    return _mm256_testn_epi32_mask((__m256i)w, _mm256_set1_epi32(unwanted));
+}
+#else
+typedef int64_t mask __attribute__((vector_size(sizeof(vec))));
+
+INLINE mask greater(vec a, vec b) { return a > b; }
 INLINE vec only(mask where, vec v) { return (vec)(where & (mask)v); }
-INLINE double total(vec v) { return (v[0] + v[1]) + (v[2] + v[3]); }
 
 INLINE vec choose(mask where, vec yes, vec no)
 {
     return (vec)((where & (mask)yes) | (~where & (mask)no));
+}
+
+INLINE void store_where(mask where, double *at, vec v) { store(at, choose(where, v, load(at))); }
+
+INLINE mask has_none(words w, uint32_t unwanted)
+{
+    return (__builtin_convertvector(w, bits) & unwanted) == 0;
+}
+
+INLINE mask has_any(words w, uint32_t wanted) { return ~has_none(w, wanted); }
+#endif
+
+INLINE double total(vec v)
+{
+    double sum = 0.0;
+    UNROLLED (int lane = 0; lane < LANES; lane++) sum += v[lane];
+    return sum;
+}
+
+/* The same pointer, but the compiler must derive what follows from it here and now.
+ *
+ * Left alone, it tabulates a loop's many addresses on the stack. Where loads may not pass stores of
+ * unknown address (the Spectre v4 defence, which cloud hosts turn on), each look-up in that table
+ * waits for the one before, and the sweep takes three times as long. */
+INLINE double *pinned(double *at)
+{
+    __asm__ volatile("" : "+r"(at));
+    return at;
 }
 
 /* The start of a sum. The compiler may drop an addition of -0, but not one of +0. */

@@ -1,7 +1,17 @@
 /* The velocity set, and finding one's way in arrays. */
 #ifndef LUDWIG_LB_SITES_H
 #define LUDWIG_LB_SITES_H
-#include "simd.h"
+#include <stdbool.h>
+#include <string.h>
+
+#include "api.h"
+
+#ifndef TARGET /* the attribute that names an instruction set */
+#define TARGET
+#endif
+#define INLINE static inline __attribute__((always_inline)) TARGET
+/* Loops over axes and velocities are unrolled, so that their tables become constants. */
+#define UNROLLED _Pragma("GCC unroll 27") for
 
 enum { Q = 19, PAIRS = 9, NEIGHBOURS = 27 };
 enum { X, Y, Z };
@@ -34,6 +44,12 @@ INLINE ptrdiff_t towards(const lb_array *array, int p)
     return C[p][X] * array->step[X] + C[p][Y] * array->step[Y] + C[p][Z] * array->step[Z];
 }
 
+/* The slot of population p, as an offset from A[0](x). streaming.h explains the two places. */
+INLINE ptrdiff_t slot_offset(const lb_array *f, int p, bool from_neighbour)
+{
+    return from_neighbour ? opposite(p) * f->component - towards(f, p) : p * f->component;
+}
+
 INLINE ptrdiff_t row_start(const lb_array *array, ptrdiff_t i, ptrdiff_t j)
 {
     return i * array->row[0] + j * array->row[1];
@@ -53,48 +69,6 @@ INLINE uint32_t *links_of(const lb_array *array, ptrdiff_t i, ptrdiff_t j)
     for (ptrdiff_t i = (box)->lo[0]; i < (box)->hi[0]; i++)                                        \
         for (ptrdiff_t j = (box)->lo[1]; j < (box)->hi[1]; j++)
 
-/* The link words of four sites. Lanes past the end of the row count as solid. */
-enum { SOLID = 1 };
-typedef struct {
-    bits words;
-    bits closed;       /* as `words`, but with every link of a solid site blocked */
-    uint32_t any, all; /* the bits that any lane of `words` has, and that all have */
-} quad;
-
-INLINE bool all_clear(const uint32_t *links, ptrdiff_t k, ptrdiff_t end)
-{
-    if (k + LANES > end) return false;
-    if (!links) return true;
-    uint64_t halves[2];
-    memcpy(halves, links + k, sizeof halves);
-    return !(halves[0] | halves[1]);
-}
-
-INLINE quad quad_at(const uint32_t *links, ptrdiff_t k, ptrdiff_t end)
-{
-    uint32_t w[LANES];
-    if (links && k + LANES <= end)
-        UNROLLED (int lane = 0; lane < LANES; lane++) w[lane] = links[k + lane];
-    else
-        UNROLLED (int lane = 0; lane < LANES; lane++)
-            w[lane] = k + lane >= end ? SOLID : links ? links[k + lane] : 0;
-    const bits words = {w[0], w[1], w[2], w[3]};
-    const uint32_t any = w[0] | w[1] | w[2] | w[3];
-    return (quad){words, words | -(words & SOLID), any, w[0] & w[1] & w[2] & w[3]};
-}
-
-#define ALL_CLEAR ((quad){.any = 0})
-
-INLINE bool any_blocked(quad sites, int p) { return sites.any >> p & 1; }
-INLINE mask blocked(quad sites, int p) { return has_bit(sites.words, p); }
-INLINE mask solid_lanes(quad sites) { return has_bit(sites.words, 0); }
-
-INLINE void store_fluid(quad sites, double *at, vec v)
-{
-    if (sites.any & SOLID)
-        store(at, choose(solid_lanes(sites), load(at), v));
-    else
-        store(at, v);
-}
+enum { SOLID = 1 }; /* the link word of a solid site */
 
 #endif

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 import pgashalo as ph
-from ludwig_lb._native import ffi
+from ludwig_lb._native import ffi, lib
 
-LANES = 4  # the kernels may run this many elements past the end of a row
+LANES: int = lib.LB_WIDEST  # rows are padded to whole vectors of this many sites
 CACHE_WAY = 512  # doubles: addresses this far apart compete for a set of the first-level cache
 SLAB_SITES = 1 << 15  # temporary arrays cover about this many sites
 
@@ -61,6 +61,7 @@ class Block:
         self.shape = tuple(grid.local_shape)
         self.origin = tuple(span.start for span in grid.slices)
         self.empty = 0 in self.shape
+        self.kernels = lib.lb_kernels_for(LANES)
         self.halos: list[ph.Halo] = []
         self._made: list[ph.Field | ph.Grid] = []
 
@@ -135,7 +136,7 @@ class Block:
         ny, nz = (n + 2 * layers for n in self.shape[1:])
         options: dict[str, Any] = {"padding": (0, 0, LANES, 0)}
         if not self.flat:
-            spare = LANES if self.shape[2] % LANES or layers > 1 else 0
+            spare = LANES if layers > 1 else -self.shape[2] % LANES
             pitch = -(-(nz + spare) // LANES) * LANES
             options = {"padding": (0, 0, _spreading(ny, pitch), spare), "align": LANES * 8}
         field = self.grid.field(

@@ -51,6 +51,7 @@ class Rule:
 class Boundary:
     """The rules of one face. After a step all boundaries `start`, and then all `finish`."""
 
+    axis: int
     rules: list[Rule]
 
     def start(self) -> None:
@@ -88,7 +89,7 @@ class MovingWall(Boundary):
     """A wall that slides along x: f_p̄ = f'_p − 6 w ρ₀ c·u."""
 
     def __init__(self, face: Face, sets: list[Populations], momentum: float) -> None:
-        self.rules = []
+        self.axis, self.rules = face.axis, []
         self._push = np.zeros(3)
         for p in (p for p in face.leaving if C[p, 0]):
             add = -6.0 * W[p] * momentum * C[p, 0]
@@ -106,7 +107,7 @@ class SlipWall(Boundary):
     """
 
     def __init__(self, face: Face, f: Populations, share: float) -> None:
-        self._face, self._share = face, share
+        self.axis, self._face, self._share = face.axis, face, share
         diagonals = [p for p in face.leaving if np.count_nonzero(C[p]) == 2]
         sent, self._halo = face.block.face("slip", face.axis, face.side, len(diagonals))
         self._copies, self.rules = [], []
@@ -137,7 +138,7 @@ class End(Boundary):
     """An edge with no wall and no periodic image. What leaves is lost, and nothing enters."""
 
     def __init__(self, face: Face, solids: Solids, sets: list[Populations]) -> None:
-        self._face = face
+        self.axis, self._face = face.axis, face
         self.rules = [
             Rule(p, f, face, self._links(p, solids), source, take=1)
             for f in sets

@@ -10,7 +10,7 @@ import pgashalo as ph
 from ludwig_lb._native import ffi, lib
 from ludwig_lb.config import Config
 from ludwig_lb.solver import initial
-from ludwig_lb.solver.block import Block, Sites
+from ludwig_lb.solver.block import LANES, Block, Sites
 from ludwig_lb.solver.boundaries import boundaries
 from ludwig_lb.solver.d3q19 import Array, Q, equilibrium
 from ludwig_lb.solver.mixture import POTENTIALS, FiniteDifferences, LatticeBoltzmann, Mixture
@@ -18,6 +18,7 @@ from ludwig_lb.solver.populations import Populations
 from ludwig_lb.solver.solids import PorousMap, Solids
 
 SCHEMES = {"m10": lib.LB_M10, "bgk": lib.LB_BGK, "trt": lib.LB_TRT}
+NO_TALLY = ffi.new("lb_tally *")[0]
 
 
 def periodicity(config: Config) -> tuple[bool, ...]:
@@ -45,7 +46,7 @@ def bytes_needed(config: Config, shape: tuple[int, ...]) -> int:
     if config.binary:
         doubles += POTENTIALS + (1 + Q if config.binary.method == "symmetric_lb" else 5)
     nx, ny, nz = shape
-    sites = (nx + 2) * (ny + 2) * (1 if is_flat(config) else nz + 4)
+    sites = (nx + 2) * (ny + 2) * (1 if is_flat(config) else -(-nz // LANES) * LANES + LANES)
     return 0 if 0 in shape else math.ceil(8 * doubles) * sites
 
 
@@ -90,10 +91,11 @@ class Fluid:
         self.boundaries = list(boundaries(block, config, self.solids, self.sets, self._moments))
         self._stores = [sites and sites.pointer for sites in (self.rho, self.u)]
 
-        # Within a node an exchange is a copy by the same core, and there is nothing to hide.
-        for populations in self.sets:
-            if any(link.path in ("rma", "p2p") for link in populations.halo.links):
-                populations.overlap()
+        # Two steps share a pass over memory if no more than the block's faces come between them.
+        self._pairs = not (keeps_moments(config) or block.flat)
+        self._pair, self._tallies = ffi.new("lb_fluid[2]"), ffi.new("lb_tally[2]")
+        if any(b.axis == 2 and any(rule.c.count for rule in b.rules) for b in self.boundaries):
+            self.f.plan_pairs(with_ends=True)
 
     def initialise(self) -> None:
         """Set the state of step 0."""
@@ -120,7 +122,7 @@ class Fluid:
 
         Unless the step is `observed`, ρ and u are stored only if the next step needs them.
         """
-        self.tally[0] = {"solid": (0.0, 0.0, 0.0), "probe": 0.0}
+        self.tally[0] = NO_TALLY
         self._set_force(time)
         if self.mixture:
             self.mixture.prepare(self.c, self.tally)
@@ -129,14 +131,36 @@ class Fluid:
         self.f.advance(self._collide)
         for h in self.sets[1:]:
             h.advance(self._collide_order)
+        self._apply_boundaries()
+        return self._account(self.tally)
+
+    @property
+    def can_step_twice(self) -> bool:
+        """Whether `step_twice` may come next. The answer is the same on every rank."""
+        return self._pairs and not self.f.c.odd
+
+    def step_twice(self, time: int) -> list[bool]:
+        """As `step`, for the steps `time` and `time + 1`, to the same bits and in less time."""
+        for n in (1, 0):
+            self._set_force(time + n)
+            self._pair[n], self._tallies[n] = self.c[0], NO_TALLY
+        self.f.advance_twice(self._pair, self._tallies, self._apply_boundaries)
+        self._set_force(time + 1)
+        self._apply_boundaries()
+        return [self._account(tally) for tally in self._tallies]
+
+    def _apply_boundaries(self) -> None:
         self.collided = True
         for boundary in self.boundaries:
             boundary.start()
         for boundary in self.boundaries:
             self.wall_momentum += boundary.finish()
+
+    def _account(self, tally: Any) -> bool:
+        """Credit the walls with a step's momentum, and tell whether its state was finite."""
         if self.solids.status:
-            self.wall_momentum += tuple(self.tally.solid)
-        return math.isfinite(self.tally.probe)
+            self.wall_momentum += tuple(tally.solid)
+        return math.isfinite(tally.probe)
 
     def push(self, force: Sequence[float]) -> None:
         """Replace the steady part of the uniform force."""
@@ -155,10 +179,10 @@ class Fluid:
         self.c.u = u[0] if both or self.mixture else {"at": ffi.NULL}
 
     def _collide(self, box: Any) -> None:
-        lib.lb_collide(self.f.c, self.c, box, self.tally)
+        self.block.kernels.collide(self.f.c, self.c, box, self.tally)
 
     def _collide_order(self, box: Any) -> None:
-        lib.lb_collide_order(self.sets[1].c, self.c, box)
+        self.block.kernels.collide_order(self.sets[1].c, self.c, box)
 
     def moments(self, x: slice) -> tuple[Array, Array]:
         """ρ and u of the last collision on the planes `x`; before any, those of the populations."""

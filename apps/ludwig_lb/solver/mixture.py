@@ -43,7 +43,7 @@ class Mixture:
     def __init__(
         self, block: Block, binary: Binary, solids: Solids, stress: bool, ring: bool = False
     ) -> None:
-        self._block, self._binary = block, binary
+        self._block, self._binary, self._kernels = block, binary, block.kernels
         shape = (RING - 1, *block.shape[1:]) if ring else None
         self.potentials = block.private(POTENTIALS if stress else 1, 1, shape=shape)
         self.c = ffi.new(
@@ -80,7 +80,8 @@ class Mixture:
         """½Aφ² + ¼Bφ⁴ + ½K|∇φ|² on the planes `x`, with the last step's gradient."""
         steepness, (array,) = self._block.scratch(1, x)
         out = ffi.new("lb_array *", array)
-        lib.lb_gradient_squared(self.c, self.differentiated.pointer, out, self._block.box(x))
+        box = self._block.box(x)
+        self._kernels.gradient_squared(self.c, self.differentiated.pointer, out, box)
         binary, square = self._binary, phi * phi
         bulk = square * (0.5 * binary.a + 0.25 * binary.b * square)
         return np.asarray(bulk + 0.5 * binary.kappa * steepness[0])
@@ -129,8 +130,8 @@ class FiniteDifferences(Mixture):
         old.halo.exchange()
         self._u_halo.wait()
         for grown, owned in self._stages:
-            lib.lb_potentials(self.c, old.pointer, grown)
-            lib.lb_transport(self.c, old.pointer, new.pointer, owned, tally)
+            self._kernels.potentials(self.c, old.pointer, grown)
+            self._kernels.transport(self.c, old.pointer, new.pointer, owned, tally)
         self.phi, self.differentiated = new, old
         fluid.local_force = self.c.force
         fluid.phi = new.pointer[0]
@@ -152,9 +153,9 @@ class LatticeBoltzmann(Mixture):
         self._owned = block.box()
 
     def prepare(self, fluid: Any, tally: Any) -> None:
-        lib.lb_moments(self.h.c, self._sum, self._owned)
+        self._kernels.moments(self.h.c, self._sum, self._owned)
         self.phi.halo.exchange()
-        lib.lb_potentials(self.c, self.phi.pointer, self._owned)
+        self._kernels.potentials(self.c, self.phi.pointer, self._owned)
         fluid.potentials = self.c.potentials
         fluid.phi = self.phi.pointer[0]
         fluid.mobility = self._binary.mobility

@@ -1,13 +1,13 @@
 """One set of 19 populations, streamed in place. csrc/streaming.h describes where they lie."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ludwig_lb._native import ffi, lib
-from ludwig_lb.solver.block import Block, addresses, layer
+from ludwig_lb.solver.block import LANES, Block, addresses, layer
 from ludwig_lb.solver.d3q19 import Array, C, Q, opposite
 from ludwig_lb.solver.solids import FACES, Solids
 
@@ -33,23 +33,35 @@ class Populations:
         self.shifts = [(x, y, z if cut else 0) for x, y, z in C.tolist()]
         self.halo = block.halo(self.field, shifts=self.shifts)
 
+        # Within a node an exchange is a copy by the same core, and there is nothing to hide.
+        remote = any(link.path in ("rma", "p2p") for link in self.halo.links)
+        self._overlaps = remote and not cut and not block.flat and min(block.shape[:2]) > 2
         self._whole = block.box()
-        self._shell: list[Any] = []
-        self._core = None
+        self._shell, self._core = self._peeled(with_ends=cut)
+        self._paired = ffi.new("lb_box[2]")
+        self.plan_pairs(with_ends=False)
         self.find_exposed_links()
 
-    def overlap(self) -> None:
-        """From now on, sweep the block's outer rows first, and the rest during the exchange."""
-        block = self._block
-        if self.exchanged_axes == 2 and not block.flat and min(block.shape[:2]) > 2:
-            first, inner, last = slice(0, 1), slice(1, -1), slice(-1, None)
-            self._shell = [
-                block.box(first),
-                block.box(last),
-                block.box(inner, first),
-                block.box(inner, last),
-            ]
-            self._core = block.box(inner, inner)
+    def _peeled(self, *, with_ends: bool) -> tuple[list[Any], Any]:
+        """The block's outer rows, `with_ends` the first and last vector of the rest; the core."""
+        shape = self._block.shape
+        core = [slice(min(1, n), max(min(1, n), n - 1)) for n in shape[:2]]
+        if with_ends:
+            first = min(LANES, shape[2])
+            core.append(slice(first, max(first, (shape[2] - 1) // LANES * LANES)))
+
+        def around() -> Iterator[tuple[slice, ...]]:
+            for axis, span in enumerate(core):
+                yield (*core[:axis], slice(0, span.start))
+                yield (*core[:axis], slice(span.stop, None))
+
+        return [self._block.box(*index) for index in around()], self._block.box(*core)
+
+    def plan_pairs(self, *, with_ends: bool) -> None:
+        """Prepare `advance_twice`. `with_ends`: whether the rows' ends are needed in between."""
+        self._first_shell, core = self._peeled(with_ends=with_ends or self.exchanged_axes == 3)
+        self._paired[0] = core[0]
+        self._paired[1] = (self._core if self._overlaps else self._whole)[0]
 
     def find_exposed_links(self) -> None:
         """List the blocked links that leave the block, whose slots an exchange overwrites."""
@@ -78,13 +90,36 @@ class Populations:
 
     def advance(self, collide: Callable[[Any], None]) -> None:
         """Call `collide(box)` on every site, and complete the streaming between blocks."""
-        odd, halo = self.c.odd, self.halo
-        for box in self._shell or (self._whole,):
+        for box in self._shell if self._overlaps else (self._whole,):
             collide(box)
+        self._stream((lambda: collide(self._core)) if self._overlaps else None)
+
+    def advance_twice(self, fluids: Any, tallies: Any, between: Callable[[], None]) -> None:
+        """An even and an odd step in one pass over memory, with an `lb_fluid` and a tally each.
+
+        `between` is called when the sites on the block's faces have taken the first, and before any
+        takes the second.
+        """
+        kernels, halo = self._block.kernels, self.halo
+        for box in self._first_shell:
+            kernels.collide(self.c, fluids, box, tallies)
+        halo.start() if self._overlaps else halo.exchange()
+        self.c.odd = True
+        between()
+        kernels.collide_twice(self.c, fluids, self._paired, tallies)
+        if self._overlaps:
+            halo.wait()
+            for box in self._shell:
+                kernels.collide(self.c, fluids + 1, box, tallies + 1)
+        self._stream(None)
+
+    def _stream(self, meanwhile: Callable[[], None] | None) -> None:
+        """Exchange what the sweep of the outer rows sent to other blocks."""
+        odd, halo = self.c.odd, self.halo
         kept = self._memory[self._exposed] if odd and self._exposed.size else None
-        if self._core:
+        if meanwhile:
             halo.start_accumulate("replace") if odd else halo.start()
-            collide(self._core)
+            meanwhile()
             halo.wait()
         elif odd:
             halo.accumulate("replace")
@@ -101,7 +136,7 @@ class Populations:
         lattice = ffi.new("lb_lattice *", self.c[0])
         lattice.odd ^= collided
         results = ffi.new("lb_fluid *", {"rho": rho, "u": momentum})
-        lib.lb_moments(lattice, results, self._block.box(*index))
+        self._block.kernels.moments(lattice, results, self._block.box(*index))
         return out[0], -out[1:] if collided else out[1:]
 
     def read(self, x: slice, records: Array, column: int) -> None:

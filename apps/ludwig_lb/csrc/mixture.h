@@ -1,5 +1,5 @@
 /* The binary fluid's finite differences: gradients, potentials, force and fluxes. */
-#include "sites.h"
+#include "links.h"
 
 enum { RING = 4 };
 
@@ -51,11 +51,11 @@ INLINE derivatives twenty_seven_point(const double *at, const lb_array *phi)
 /* Next to a solid: first a gradient g from the fluid neighbours alone. Then the difference to a
  * solid neighbour at e is -(C (phi + e.g / 2) + H) / K. Other fluid sites keep `d`. */
 INLINE derivatives beside_solids(const lb_mixture *m, const double *at, const lb_array *phi,
-                                 const double *wetting, quad sites, derivatives d)
+                                 const double *wetting, lanes sites, derivatives d)
 {
     vec sum = NOTHING, slope[3] = {NOTHING, NOTHING, NOTHING}, count[3] = {0}, half_g[3];
     UNROLLED (int p = 1; p < NEIGHBOURS; p++) {
-        mask open = ~blocked(sites, p);
+        mask open = unblocked(sites, p);
         vec difference = only(open, load(at + towards(phi, p)) - d.phi);
         sum += difference;
         UNROLLED (int a = X; a <= Z; a++) {
@@ -64,7 +64,8 @@ INLINE derivatives beside_solids(const lb_mixture *m, const double *at, const lb
         }
     }
     if (wetting) {
-        UNROLLED (int a = X; a <= Z; a++) half_g[a] = only(count[a] > 0.0, 0.5 * slope[a] / count[a]);
+        UNROLLED (int a = X; a <= Z; a++)
+            half_g[a] = only(greater(count[a], splat(0.0)), 0.5 * slope[a] / count[a]);
         UNROLLED (int p = 1; p < NEIGHBOURS; p++) {
             const double *c = wetting + towards(&m->wetting, p), *h = c + m->wetting.component;
             vec surface = d.phi;
@@ -75,7 +76,7 @@ INLINE derivatives beside_solids(const lb_mixture *m, const double *at, const lb
             UNROLLED (int a = X; a <= Z; a++) slope[a] = plus(slope[a], C[p][a], difference);
         }
     }
-    mask far = sites.words == 0, fluid = ~solid_lanes(sites);
+    mask far = has_none(sites.words, ~0u), fluid = fluid_lanes(sites);
     UNROLLED (int a = X; a <= Z; a++)
         d.grad[a] = choose(far, d.grad[a], only(fluid, slope[a] * (1.0 / 18)));
     d.laplacian = choose(far, d.laplacian, only(fluid, sum * (1.0 / 9)));
@@ -88,13 +89,13 @@ INLINE void store_potentials(const lb_mixture *m, derivatives d, vec steepness, 
 {
     const ptrdiff_t next = m->potentials.component;
     vec square = d.phi * d.phi, curvature = m->kappa * d.laplacian;
-    store(out + MU * next, d.phi * (m->a + m->b * square) - curvature);
+    store(out, d.phi * (m->a + m->b * square) - curvature);
     if (!m->stress_force) return;
     vec pressure = square * (0.5 * m->a + 0.75 * m->b * square) - d.phi * curvature -
                    0.5 * m->kappa * steepness;
     UNROLLED (int e = 0; e < TENSOR; e++) {
         vec stress = m->kappa * d.grad[ROW[e]] * d.grad[COLUMN[e]];
-        store(out + (STRESS + e) * next, plus(stress, ROW[e] == COLUMN[e], pressure));
+        store(out = pinned(out + next), plus(stress, ROW[e] == COLUMN[e], pressure));
     }
 }
 
@@ -113,7 +114,7 @@ INLINE void differentiate(const lb_mixture *mixture, const lb_array *field, cons
             derivatives d = m.gradient == LB_7_POINT ? seven_point(row + k, &phi)
                                                      : twenty_seven_point(row + k, &phi);
             if (links && !all_clear(links, k, end)) {
-                quad sites = quad_at(links, k, end);
+                lanes sites = lanes_at(links, k, end);
                 if (sites.all & SOLID)
                     d = (derivatives){.phi = d.phi};
                 else
@@ -128,14 +129,13 @@ INLINE void differentiate(const lb_mixture *mixture, const lb_array *field, cons
     }
 }
 
-INLINE void lb_potentials_body(const lb_mixture *m, const lb_array *phi, const lb_box *box)
+static TARGET void find_potentials(const lb_mixture *m, const lb_array *phi, const lb_box *box)
 {
     differentiate(m, phi, NULL, box, true);
 }
-DISPATCH(lb_potentials, (const lb_mixture *m, const lb_array *phi, const lb_box *box), (m, phi, box))
 
-void lb_gradient_squared(const lb_mixture *m, const lb_array *phi, const lb_array *out,
-                         const lb_box *box)
+static TARGET void gradient_squared(const lb_mixture *m, const lb_array *phi, const lb_array *out,
+                                    const lb_box *box)
 {
     differentiate(m, phi, out, box, false);
 }
@@ -157,7 +157,7 @@ INLINE vec face_flux(const lb_mixture *m, int a, const double *phi, ptrdiff_t st
     if (m->upwind[1] == m->upwind[2]) {
         carried = 0.5 * (below + above);
     } else {
-        mask rising = speed > 0.0;
+        mask rising = greater(speed, splat(0.0));
         carried = m->upwind[0] * choose(rising, load(phi - step), load(phi + 2 * step)) +
                   m->upwind[1] * choose(rising, below, above) +
                   m->upwind[2] * choose(rising, above, below);
@@ -166,7 +166,7 @@ INLINE vec face_flux(const lb_mixture *m, int a, const double *phi, ptrdiff_t st
 }
 
 /* Half the difference of a potential across the site. A solid neighbour has the site's value. */
-INLINE vec centred(const rows *r, const double *at, int a, quad sites)
+INLINE vec centred(const rows *r, const double *at, int a, lanes sites)
 {
     const int up = ALONG[a], down = opposite(up);
     vec above = load(at + r->above[a]), below = load(at + r->below[a]);
@@ -178,17 +178,21 @@ INLINE vec centred(const rows *r, const double *at, int a, quad sites)
 }
 
 INLINE void transport(const lb_mixture *m, const lb_array *field, const rows *r, ptrdiff_t k,
-                      quad sites, vec solid[3])
+                      lanes sites, vec solid[3])
 {
     const double *mu = r->potentials + k;
-    vec phi = load(r->phi + k), loss = NOTHING;
+    vec phi = load(r->phi + k), loss = NOTHING, forces[3];
     UNROLLED (int a = X; a <= Z; a++) {
         const ptrdiff_t step = field->step[a];
         const double *u = r->u + k + a * m->u.component;
         vec out = face_flux(m, a, r->phi + k, step, u, load(mu + r->above[a]) - load(mu));
         vec in = face_flux(m, a, r->phi + k - step, step, u - m->u.step[a],
                            load(mu) - load(mu + r->below[a]));
-        loss += only(~blocked(sites, ALONG[a]), out) - only(~blocked(sites, opposite(ALONG[a])), in);
+        if (sites.any) {
+            out = only(unblocked(sites, ALONG[a]), out);
+            in = only(unblocked(sites, opposite(ALONG[a])), in);
+        }
+        loss += out - in;
 
         vec force = NOTHING;
         if (m->stress_force) {
@@ -202,14 +206,15 @@ INLINE void transport(const lb_mixture *m, const lb_array *field, const rows *r,
         } else {
             force = -phi * (centred(r, mu, a, sites) + m->grad_mu[a]);
         }
-        store(r->force + k + a * m->force.component, force);
+        forces[a] = force;
     }
+    UNROLLED (int a = X; a <= Z; a++) store(r->force + k + a * m->force.component, forces[a]);
     store_fluid(sites, r->next + k, phi - loss);
 }
 
 /* Solid sites of `next` are left as they are. */
-INLINE void lb_transport_body(const lb_mixture *mixture, const lb_array *field,
-                              const lb_array *next, const lb_box *box, lb_tally *tally)
+static TARGET void transport_box(const lb_mixture *mixture, const lb_array *field,
+                                 const lb_array *next, const lb_box *box, lb_tally *tally)
 {
     const lb_mixture m = *mixture;
     const lb_array phi = *field;
@@ -229,14 +234,10 @@ INLINE void lb_transport_body(const lb_mixture *mixture, const lb_array *field,
             if (all_clear(links, k, end)) {
                 transport(&m, &phi, &r, k, ALL_CLEAR, solid);
             } else {
-                quad sites = quad_at(links, k, end);
+                lanes sites = lanes_at(links, k, end);
                 if (!(sites.all & SOLID)) transport(&m, &phi, &r, k, sites, solid);
             }
         }
     }
     for (int a = X; a <= Z; a++) tally->solid[a] += total(solid[a]);
 }
-DISPATCH(lb_transport,
-         (const lb_mixture *m, const lb_array *phi, const lb_array *next, const lb_box *box,
-          lb_tally *tally),
-         (m, phi, next, box, tally))

@@ -1,0 +1,60 @@
+/* Which of a vector's sites are solid, and which of their links are blocked. */
+#ifndef LUDWIG_LB_LINKS_H
+#define LUDWIG_LB_LINKS_H
+#include "simd.h"
+
+/* The link words of a vector of sites. Lanes past the end of the row count as solid. */
+typedef struct {
+    words words;
+    uint32_t any, all; /* the bits that any lane may have, and that all have */
+} lanes;
+
+#define ALL_CLEAR ((lanes){.any = 0})
+
+INLINE lanes lanes_of(const uint32_t *links)
+{
+    lanes sites;
+    uint64_t any = 0, all = ~0ull;
+    UNROLLED (int lane = 0; lane < LANES; lane += 2) {
+        uint64_t two;
+        memcpy(&two, links + lane, sizeof two);
+        any |= two;
+        all &= two;
+    }
+    memcpy(&sites.words, links, sizeof sites.words);
+    sites.any = (uint32_t)(any | any >> 32);
+    sites.all = (uint32_t)(all & all >> 32);
+    return sites;
+}
+
+INLINE bool all_clear(const uint32_t *links, ptrdiff_t k, ptrdiff_t end)
+{
+    return k + LANES <= end && !(links && lanes_of(links + k).any);
+}
+
+INLINE lanes lanes_at(const uint32_t *links, ptrdiff_t k, ptrdiff_t end)
+{
+    lanes sites = links ? lanes_of(links + k) : ALL_CLEAR;
+    if (k + LANES > end) {
+        static const uint32_t EDGE[2 * LB_WIDEST] = {~0u, ~0u, ~0u, ~0u, ~0u, ~0u, ~0u, ~0u};
+        const words inside = lanes_of(EDGE + LB_WIDEST - (end - k)).words;
+        sites.words = (sites.words & inside) | (SOLID & ~inside);
+        sites.any |= SOLID;
+    }
+    return sites;
+}
+
+INLINE bool any_blocked(lanes sites, int p) { return sites.any >> p & 1; }
+INLINE mask blocked(lanes sites, int p) { return has_any(sites.words, 1u << p); }
+INLINE mask unblocked(lanes sites, int p) { return has_none(sites.words, 1u << p); }
+INLINE mask fluid_lanes(lanes sites) { return has_none(sites.words, SOLID); }
+
+INLINE void store_fluid(lanes sites, double *at, vec v)
+{
+    if (sites.any & SOLID)
+        store_where(fluid_lanes(sites), at, v);
+    else
+        store(at, v);
+}
+
+#endif
