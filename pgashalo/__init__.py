@@ -14,6 +14,7 @@ from .errors import Error, RankLeft, Timeout
 
 if TYPE_CHECKING:
     from . import flow
+    from .console import Console
     from .context import together
     from .elastic.checkpoint import inspect_checkpoint, load_checkpoint, save_checkpoint
     from .elastic.director import Change
@@ -41,6 +42,7 @@ __all__ = [
     "Block",
     "Box",
     "Change",
+    "Console",
     "Error",
     "Field",
     "Grid",
@@ -76,6 +78,7 @@ _MODULES = {
     "Block": "field",
     "Box": "partition",
     "Change": "elastic.director",
+    "Console": "console",
     "Field": "field",
     "Grid": "grid",
     "Halo": "halo",

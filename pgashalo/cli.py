@@ -8,16 +8,13 @@ import sys
 from collections.abc import Sequence
 
 from . import __version__
+from .console import Console
 from .errors import Error
 
 # Each module has a one-line docstring, `add_arguments(parser)` and `run(args) -> int`.
 # Importing one must not start MPI, since some commands work without it.
-COMMANDS = (
-    "info",
-    "check",
-    "map",
-    "resize",
-)
+PARALLEL = ("info", "check")
+COMMANDS = (*PARALLEL, "map", "resize")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -31,9 +28,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         command = commands.add_parser(name, help=summary, description=summary)
         module.add_arguments(command)
         command.set_defaults(run=module.run)
-    args = parser.parse_args(argv)
+    words, console = list(sys.argv[1:] if argv is None else argv), Console(parser.prog)
     try:
+        if words and words[0] in PARALLEL:
+            from .mpi import world
+
+            console.among(world())
+        args = console.parse(parser, words)
         return int(args.run(args))
     except Error as error:
-        sys.stderr.write(f"pgashalo: {error}\n")
-        return 1
+        return console.fail(error)

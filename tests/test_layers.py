@@ -12,7 +12,7 @@ import pgashalo as ph
 # As in docs/architecture.md. A module may import from its own line and from earlier ones.
 LAYERS = [
     ("_native", "errors", "abort"),
-    ("mpi",),
+    ("mpi", "console"),
     ("datatypes", "typemap", "derived"),
     ("notify",),
     ("farewell",),
@@ -75,7 +75,9 @@ def test_the_library_imports_only_upwards():
 def exported(parts):
     """Whether a dotted name below `pgashalo` is public."""
     if parts and parts[0] in ("flow", "placement"):
-        return parts[1:] == [] or parts[1] in importlib.import_module(f"pgashalo.{parts[0]}").__all__
+        return (
+            parts[1:] == [] or parts[1] in importlib.import_module(f"pgashalo.{parts[0]}").__all__
+        )
     return parts == [] or parts[0] in ph.__all__
 
 

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import io
 import math
 import signal
 import sys
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -27,7 +25,6 @@ if TYPE_CHECKING:
 
     from .simulation import Simulation
 
-PATIENCE = 5.0  # seconds for the other ranks to meet the same error
 COLLISION_NOTICE = (
     "Ludwig's {0} has a wrong matrix entry that this run corrects, so the numbers differ from "
     "Ludwig's; --match-ludwig reproduces them"
@@ -78,6 +75,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     signal.signal(signal.SIGUSR1, RestartRequest.note)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    console = ph.Console("ludwig-lb")
     try:
         if words[:1] == ["plot"]:
             plot.main(words[1:])
@@ -86,49 +84,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     except ph.Error as error:
         if words[:1] != ["plot"]:
             arguments().parse_args(words)  # --help works without MPI
-        complain("error", error)
-        return 1
-    with contextlib.ExitStack() as muted:
-        if comm.rank:
-            muted.enter_context(contextlib.redirect_stdout(io.StringIO()))
-            muted.enter_context(contextlib.redirect_stderr(io.StringIO()))
-        options = arguments().parse_args(words)
-    failures = Failures(comm)
+        return console.fail(f"error: {error}")
+    console.among(comm)
+    options = console.parse(arguments(), words)
     with contextlib.ExitStack() as stack:
         try:
             schedule = ph.Schedule.from_arguments(options)
             job = stack.enter_context(ph.Job(schedule, comm=comm, transport=options.transport))
-            simulate(job, options, failures)
+            simulate(job, options, console)
         except (ph.Error, MemoryError, OSError) as error:
-            failures.report(error)
-            return 1
+            return console.fail(f"error: {str(error) or 'out of memory'}")
     return 0
 
 
-class Failures:
-    """The ranks that are at work, and so can be expected to meet the same error."""
-
-    def __init__(self, comm: MPI.Intracomm) -> None:
-        self._comm = comm.Dup()
-
-    def among(self, comm: MPI.Intracomm) -> None:
-        self._comm.Free()
-        self._comm = comm.Dup()
-
-    def report(self, error: Exception) -> None:
-        """Print an error once. One that the other ranks do not share has to abort the job."""
-        comm = self._comm
-        meeting, deadline = comm.Ibarrier(), time.monotonic() + PATIENCE
-        while not (shared := meeting.Test()) and time.monotonic() < deadline:
-            time.sleep(0.002)
-        if comm.rank == 0 or not shared:
-            complain("error", str(error) or "out of memory")
-        if not shared:
-            ph.world().Abort(1)
-        comm.Barrier()  # mpirun may end the job as soon as one rank exits
-
-
-def simulate(job: ph.Job, options: argparse.Namespace, failures: Failures) -> None:
+def simulate(job: ph.Job, options: argparse.Namespace, console: ph.Console) -> None:
     from .migration import Migration  # these start MPI
     from .simulation import lattice_grid
 
@@ -144,14 +113,14 @@ def simulate(job: ph.Job, options: argparse.Namespace, failures: Failures) -> No
         config = replace(config, output=replace(config.output, paraview_every=options.paraview))
 
     def start(comm: MPI.Intracomm) -> Simulation:
-        failures.among(comm)
+        console.among(comm)
         return begin(comm, text, config, options)
 
     loop = Loop(config, Path(), config.start, job)
     migration = Migration(config, options.transport, options.match_ludwig)
     divide = partial(lattice_grid, config)
     for simulation in job.phases(start, step=config.start, divide=divide, move=migration):
-        failures.among(simulation.grid.comm)
+        console.among(simulation.grid.comm)
         if simulation.time > config.start + loop.steps:
             RestartRequest.take()  # the others served it while this rank slept
         loop.run(simulation)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import importlib
 import os
-import sys
 from collections.abc import Sequence
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the ranks fill the cores, so BLAS should not
@@ -27,16 +26,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the benchmark that the command line names."""
     parser = argparse.ArgumentParser(prog="pgashalo-bench", description="Benchmark this machine.")
     commands = parser.add_subparsers(required=True, metavar="BENCHMARK")
+    console = ph.Console(parser.prog)
     try:
-        ph.world()
+        console.among(ph.world())
         for name, module_name in BENCHMARKS.items():
             module = importlib.import_module(f"{__package__}.{module_name}")
             summary = (module.__doc__ or "").splitlines()[0]
             command = commands.add_parser(name, help=summary, description=summary)
             module.add_arguments(command)
             command.set_defaults(run=module.run)
-        args = parser.parse_args(argv)
+        args = console.parse(parser, argv)
         return int(args.run(args))
     except ph.Error as error:
-        print(f"pgashalo-bench: {error}", file=sys.stderr)
-        return 1
+        return console.fail(error)

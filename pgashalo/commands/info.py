@@ -42,9 +42,8 @@ def run(args: argparse.Namespace) -> int:
     levels = ("single", "funneled", "serialized", "multiple")
     level = next(n for n in levels if getattr(MPI, f"THREAD_{n.upper()}") == MPI.Query_thread())
     print(f"pgashalo       {__version__}")
-    print(
-        f"Python         {platform.python_version()}, NumPy {np.__version__}, mpi4py {mpi4py.__version__}"
-    )
+    packages = f"NumPy {np.__version__}, mpi4py {mpi4py.__version__}"
+    print(f"Python         {platform.python_version()}, {packages}")
     print(f"MPI            {library_name()}, thread level {level}")
     print(f"transport      {transport}")
     print(f"ranks          {len(gathered)}")
@@ -56,8 +55,7 @@ def run(args: argparse.Namespace) -> int:
         more = f" and {len(names) - 4} more" if len(names) > 4 else ""
         print(f"               {', '.join(names[:4])}{more}: {kind}")
     where = " on the node with the least" if len(nodes) > 1 else ""
-    print(
-        f"shared memory  {size_text(min(n[2] for n in nodes))} usable in {capacity.SHARED_FOLDER}{where}"
-    )
+    room = size_text(min(n[2] for n in nodes))
+    print(f"shared memory  {room} usable in {capacity.SHARED_FOLDER}{where}")
     print(f"memory         {size_text(min(n[3] for n in nodes))} free{where}")
     return 0

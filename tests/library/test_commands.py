@@ -4,7 +4,7 @@ import json
 import sys
 
 import pytest
-from launch import mpirun
+from launch import mpirun, on_ranks
 
 
 def test_info():
@@ -51,3 +51,31 @@ def test_halo_benchmark(tmp_path):
         assert all(variant["ok"] for variant in row["variants"].values())
     assert "geometric mean" in result.stderr
     assert (tmp_path / "halo.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("command", "complaint"),
+    [("pgashalo check --fast", "unrecognized"), ("pgashalo-bench halo --edges 1", "start at 2")],
+)
+def test_an_error_of_all_ranks_is_printed_once(command, complaint):
+    result = mpirun(3, *command.split(), check=False)
+    assert result.returncode != 0 and result.stderr.count(complaint) == 1
+
+
+def lonely_failure():
+    import argparse
+
+    import pgashalo as ph
+
+    console = ph.Console("solver")
+    sys.modules["pgashalo.console"].PATIENCE_SECONDS = 0.2
+    console.among(ph.world())
+    assert vars(console.parse(argparse.ArgumentParser(), [])) == {}
+    if ph.world().rank == 1:
+        console.fail("no luck", 7)
+    ph.world().Barrier()
+
+
+def test_an_error_of_one_rank_is_printed_and_ends_the_job():
+    result = on_ranks(2, lonely_failure, check=False, timeout=60)
+    assert result.returncode != 0 and "solver: no luck" in result.stderr

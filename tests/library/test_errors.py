@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -130,7 +131,8 @@ def misuse():
         for thing in (grid, u, halo)[grid.comm.rank :]:
             thing.close()
         calls = [halo.exchange, halo.start, halo.wait, halo.test, halo.accumulate, u.gather]
-        for call in [*calls, grid.field, lambda: u.data, lambda: u.blocks, lambda: ph.Halo(u)]:
+        uses = [partial(getattr, u, "data"), partial(getattr, u, "blocks"), partial(ph.Halo, u)]
+        for call in [*calls, grid.field, *uses]:
             with pytest.raises(ph.Error, match="closed"):
                 call()
         grid = u = halo = calls = call = thing = None
