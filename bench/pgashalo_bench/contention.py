@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 
 WARM_UP = 3
 COLUMNS = {
-    "pattern": "<14",
-    "case": "<12",
+    "pattern": ">14",
+    "case": ">12",
     "pairs": "d",
     "hops": ".2f",  # the mean over the pairs
     "sharing": ".2f",  # messages on one direction of the busiest link

@@ -70,15 +70,15 @@ class Report:
 
     def add(self, row: Row) -> None:
         """Record a row, and print it. Keys that are no column go to the JSON alone."""
-        widths = {key: max(len(key), 8) for key in self._columns}
-        if not self.rows:
-            self.say("  ".join(key.rjust(width) for key, width in widths.items()))
-        self.rows.append(row)
         cells = {
             key: "-" if row.get(key) is None else format(row[key], spec)
             for key, spec in self._columns.items()
         }
-        self.say("  ".join(cells[key].rjust(width) for key, width in widths.items()))
+        if not self.rows:
+            self._widths = {key: max(len(key), len(cell), 8) for key, cell in cells.items()}
+            self.say("  ".join(key.rjust(width) for key, width in self._widths.items()))
+        self.rows.append(row)
+        self.say("  ".join(cells[key].rjust(width) for key, width in self._widths.items()))
 
     def finish(self, draw: Callable[[Figure, Sequence[Row]], None], **summary: Any) -> None:
         """Write the JSON, with `summary` beside the rows, and let `draw` fill the plot."""

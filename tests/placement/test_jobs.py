@@ -99,6 +99,7 @@ def dealt_round_robin():
         print(counted)
 
 
+@pytest.mark.slow
 def test_bricks_send_less_over_the_wire():
     print(on_ranks(4, dealt_round_robin, two_hosts=True).stdout)
 
@@ -131,6 +132,7 @@ QUICK = ["pgashalo-bench", "contention", "--sizes", "8", "4096", "--repeats=1", 
 def test_contention_table():
     lines = mpirun(2, *QUICK).stdout.splitlines()
     assert "modelled" in lines[0]
+    assert len(set(map(len, lines[1:]))) == 1
     assert {line.split()[0] for line in lines[2:]} == set(PATTERNS)
 
 
