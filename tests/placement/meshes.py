@@ -3,7 +3,6 @@
 import shutil
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -50,19 +49,18 @@ def scotch_traffic(graph, machine, target):
 
 
 def main():
-    print("| Mesh | Machine | Random | Scotch | pgashalo | Its time |")
+    print("| Mesh | Machine | Random | Scotch | pgashalo |")
     for ndim, weighted in [(2, False), (3, False), (2, True)]:
         graph = mesh_graph(4096, ndim, weighted=weighted)
         for spec, slots, target in MACHINES:
             machine = Machine(spec, ranks_per_node=slots)
             random = traffic(graph, machine, np.random.default_rng(0).permutation(4096))
             theirs = scotch_traffic(graph, machine, target)
-            began = time.perf_counter()
             ours = place(graph, machine).after
             print(
                 f"| {ndim}-D{', weighted' * weighted} | `{spec}` × {slots} | "
                 + " | ".join(f"{result.hops_per_byte:.2f}" for result in (random, theirs, ours))
-                + f" | {time.perf_counter() - began:.1f} s |"
+                + " |"
             )
 
 

@@ -9,7 +9,7 @@ from launch import on_ranks, run
 
 import pgashalo as ph
 from pgashalo.cli import main
-from pgashalo.placement import Graph, write_graph
+from pgashalo.placement import Graph, draw, write_graph
 
 
 def test_json_without_mpi():
@@ -30,11 +30,11 @@ def test_json_without_mpi():
     assert set(result["before"]) == set(result["after"]) >= figures
 
 
-def test_table_rank_file_and_picture(tmp_path, monkeypatch, capsys):
+def test_table_and_rank_file(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     write_graph(Graph.stencil((8,), periodic=False, bytes=1000), "chain.mtx")
     words = "--graph chain.mtx --machine mesh:4 --hosts n[1-4] --nodes n1,n4 --ppn 4 --cyclic"
-    assert main(["map", *words.split(), "--rankfile", "hosts", "--plot", "graph.png"]) == 0
+    assert main(["map", *words.split(), "--rankfile", "hosts"]) == 0
     table = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
     assert table[0] == "Tasks: 8, a stencil of 8, not periodic"
     assert table[4:9] == [
@@ -46,7 +46,17 @@ def test_table_rank_file_and_picture(tmp_path, monkeypatch, capsys):
     ]
     hosts = (tmp_path / "hosts").read_text().split()
     assert hosts in (["n1"] * 4 + ["n4"] * 4, ["n4"] * 4 + ["n1"] * 4)
-    assert (tmp_path / "graph.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.slow
+def test_pictures(tmp_path):
+    words = ["map", "--stencil", "4x6", "--machine", "mesh:3x8", "--plot", str(tmp_path / "a.png")]
+    assert main(words) == 0
+    assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
+    draw(Graph(3, [], []), tmp_path / "a.svg")
+    assert "3 tasks, 0 messages" in (tmp_path / "a.svg").read_text()
+    with pytest.raises(ph.Error, match="cannot write"):
+        draw(Graph(3, [], []), tmp_path / "a.xyz")
 
 
 def print_nodes():
