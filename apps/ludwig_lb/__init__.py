@@ -16,7 +16,6 @@ from .colloids.config import (
     Sphere,
     Yukawa,
 )
-from .colloids.state import ColloidError
 from .config import (
     Arrhenius,
     Binary,
@@ -30,8 +29,9 @@ from .config import (
     Walls,
 )
 from .driver import Performance, prepare, run, write_restart
+from .errors import ColloidError, FileError
+from .files.colloids import write_spheres
 from .files.lattice import write_map
-from .files.layout import FileError
 from .files.paraview import write_paraview
 from .inputs import InputError, InputWarning, read_input
 
@@ -70,6 +70,7 @@ __all__ = [
     "write_map",
     "write_paraview",
     "write_restart",
+    "write_spheres",
 ]
 
 if not TYPE_CHECKING:

@@ -18,6 +18,7 @@ import pgashalo as ph
 from . import inputs
 from .config import Config
 from .driver import Loop, Performance, RestartRequest, prepare
+from .errors import Refusal, without_rank_0
 from .files import plot
 
 if TYPE_CHECKING:
@@ -93,7 +94,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             job = stack.enter_context(ph.Job(schedule, comm=comm, transport=options.transport))
             simulate(job, options, console)
         except (ph.Error, MemoryError, OSError) as error:
-            return console.fail(f"error: {str(error) or 'out of memory'}")
+            return console.fail(f"error: {without_rank_0(error) or 'out of memory'}")
     return 0
 
 
@@ -137,12 +138,12 @@ def begin(
     try:
         simulation = prepare(
             config,
-            comm.bcast(source_folder(config, options.input) if comm.rank == 0 else None),
+            [Path(), options.input.parent],  # Ludwig looks only in the first
             comm=comm,
             transport=options.transport,
             match_ludwig=options.match_ludwig,
         )
-    except inputs.InputError as error:
+    except Refusal as error:
         raise (
             error if error.place or not error.key else text.error(error.key, error.reason)
         ) from None
@@ -150,15 +151,6 @@ def begin(
         warn(text, simulation, options.match_ludwig)
         print(banner(simulation, options.input), flush=True)
     return simulation
-
-
-def source_folder(config: Config, path: Path) -> Path:
-    """Where the files to start from are: here, as for Ludwig, or else beside the input."""
-    wanted = [f"dist-{config.start:09d}.*"] if config.start else ["*-000000000.*", "*.cds.init.*"]
-    for folder in (Path(), path.parent):
-        if any(any(folder.glob(pattern)) for pattern in wanted):
-            return folder
-    return Path()
 
 
 def warn(text: inputs.Input, simulation: Simulation, match_ludwig: bool) -> None:

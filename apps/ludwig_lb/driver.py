@@ -6,10 +6,9 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,8 +18,10 @@ import numpy as np
 import pgashalo as ph
 
 from .config import Config
+from .errors import FileError, blaming
 from .files import lattice
-from .files.colloids import read_colloids
+from .files.colloids import read_colloids, starting_stem
+from .files.layout import Bytes, Reals
 from .files.paraview import write_paraview
 from .inputs import read_input
 from .progress import Progress
@@ -73,7 +74,7 @@ class RestartRequest:
 
 def prepare(
     config: Config | str | PathLike[str] = "input",
-    folder: str | PathLike[str] = ".",
+    folder: str | PathLike[str] | Sequence[str | PathLike[str]] = ".",
     *,
     comm: MPI.Intracomm | None = None,
     transport: str | None = None,
@@ -81,27 +82,38 @@ def prepare(
 ) -> Simulation:
     """Collective: a Simulation of a Config or an input file, with the files that it starts from.
 
-    Those are read from `folder`: the porous map, an initial φ, or the restart set of `N_start`.
+    Those are the porous map, the particles, an initial φ, or the restart set of `N_start`. They
+    are read from `folder`; of several folders, from the first that has them.
     """
     from .simulation import Simulation  # this starts MPI
 
     if not isinstance(config, Config):
         config = read_input(config)
-    source = Path(folder)
-    mapped = config.porous and config.porous.structure == "file"
-    filed = config.colloids and config.colloids.spheres is None
-    simulation = Simulation(
-        config,
-        comm=comm,
-        transport=transport,
-        match_ludwig=match_ludwig,
-        porous=partial(lattice.read_map, config=config, folder=source) if mapped else None,
-        colloids=read_colloids(comm or ph.world(), config, source) if filed else None,
-    )
-    if config.start:
-        lattice.read_quantities(simulation, source, lattice.restart_quantities(config))
-    elif config.binary and config.binary.initial.from_file:
-        lattice.read_quantities(simulation, source, ["phi"])
+    ranks, step = comm or ph.world(), config.start
+    folders = [Path(f) for f in ([folder] if isinstance(folder, str | PathLike) else folder)]
+
+    def holding(stem: str) -> Path:
+        found = (f for f in folders if ranks.rank == 0 and any(f.glob(f"{stem}.[0-9]*")))
+        return Path(ranks.bcast(next(found, folders[0])))
+
+    def porous(grid: ph.Grid) -> tuple[Bytes, Reals | None, Reals | None]:
+        return lattice.read_map(grid, config, holding("map-000000000"))
+
+    particles = None
+    if config.colloids and config.colloids.spheres is None:
+        with blaming("colloid_init"):
+            particles = read_colloids(ranks, config, holding(starting_stem(step)))
+    with blaming("porous_media_file"):
+        simulation = Simulation(config, ranks, transport, match_ludwig, porous, colloids=particles)
+    if step or (config.binary and config.binary.initial.from_file):
+        quantities = lattice.restart_quantities(config) if step else ["phi"]
+        try:
+            with blaming("N_start" if step else "phi_initialisation"):
+                source = holding(f"{quantities[0]}-{step:09d}")
+                lattice.read_quantities(simulation, source, quantities)
+        except FileError:
+            simulation.close()
+            raise
     return simulation
 
 
@@ -153,6 +165,8 @@ class Loop:
             if self.config.output.paraview_every:
                 write_paraview(simulation, self.folder)
             self.say("Starting time step loop.")
+            if not self.config.steps and self.config.output.restart_at_end:
+                self.write_restart()
         while not (self.job and self.job.due(simulation.time, self.last)):
             if simulation.time >= self.last:
                 break
@@ -201,6 +215,10 @@ class Loop:
         self.batch = comm.bcast(max(1, min(8 * self.batch, int(BATCH_SECONDS * steps / seconds))))
         return bool(total[2])
 
+    def write_restart(self) -> None:
+        write_restart(self.simulation, self.folder)
+        self.say(f"Wrote the restart set of step {self.simulation.time}.")
+
     def report(self, requested: bool) -> None:
         """Write and print what is due at this step."""
         simulation, output = self.simulation, self.config.output
@@ -215,8 +233,7 @@ class Loop:
         # These raise on a NaN, even one that the last step has only just made.
         statistics = simulation.statistics() if restart or due(output.statistics_every) else ""
         if restart:
-            write_restart(simulation, self.folder)
-            self.say(f"Wrote the restart set of step {step}.")
+            self.write_restart()
         elif quantities:
             lattice.write_quantities(simulation, self.folder, quantities)
             self.say(f"Wrote {', '.join(quantities)} at step {step}.")

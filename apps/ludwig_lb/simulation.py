@@ -11,7 +11,8 @@ import pgashalo as ph
 from ludwig_lb.colloids.state import PARTICLE, Particles, share_of_start
 from ludwig_lb.colloids.suspension import Suspension
 from ludwig_lb.config import Config
-from ludwig_lb.inputs import InputError, check
+from ludwig_lb.errors import InputError, blaming, without_rank_0
+from ludwig_lb.inputs import check
 from ludwig_lb.solver import statistics
 from ludwig_lb.solver.d3q19 import Q, W
 from ludwig_lb.solver.fluid import Fluid, bytes_needed, periodicity
@@ -86,7 +87,8 @@ class Simulation:
             particles = share_of_start(config, comm.rank, comm.size)
         if not comm.allreduce(len(particles)):
             return None
-        return Suspension(self._fluid, particles, self.time)
+        with blaming("colloid_init"):
+            return Suspension(self._fluid, particles, self.time)
 
     def step(self, n: int = 1) -> None:
         """Take `n` steps. Raises `pgashalo.Error`, naming the step, if the state turns to NaN."""
@@ -274,7 +276,7 @@ def _require_memory(config: Config, grid: ph.Grid) -> None:
     try:
         ph.require_memory(grid.comm, bytes_needed(config, grid.local_shape), what)
     except ph.Error as error:
-        raise InputError.of("size", str(error)) from None
+        raise InputError.of("size", without_rank_0(error)) from None
 
 
 def lattice_grid(config: Config, comm: "MPI.Intracomm") -> ph.Grid:

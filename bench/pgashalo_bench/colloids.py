@@ -79,18 +79,15 @@ def scattered(edge: int) -> tuple[lb.Sphere, ...]:
     return tuple(lb.Sphere(a0=RADIUS, r=(x, y, z)) for x, y, z in centres.tolist())
 
 
-def step_seconds(config: lb.Config, args: argparse.Namespace, folder: Path | None) -> float:
-    """The time of a step. The particles' starting file goes to `folder`."""
+def step_seconds(config: lb.Config, args: argparse.Namespace) -> float:
     with lb.Simulation(config, transport=args.transport) as simulation:
-        if folder:
-            lb.write_restart(simulation, folder)
         simulation.step(WARM_UP)
         times = []
         for _ in range(args.repeats):
             began = time.perf_counter()
             simulation.step(args.steps)
             times.append((time.perf_counter() - began) / args.steps)
-    return median(times)
+    return float(median(times))
 
 
 def ludwig_seconds(command: str, folder: Path, cores: set[int]) -> float:
@@ -126,14 +123,15 @@ def measure(args: argparse.Namespace, edge: int, folder: Path, with_ludwig: bool
     config = comm.bcast(lb.read_input(folder / "input") if comm.rank == 0 else None)
     spheres = scattered(edge)
     config = replace(config, colloids=replace(config.colloids, spheres=spheres))
-    seconds = step_seconds(config, args, folder if with_ludwig else None)
+    seconds = step_seconds(config, args)
     row = {"edge": edge, "spheres": len(spheres), "ms_a_step": 1e3 * seconds}
     row["mlups"] = sites / seconds / 1e6
-    row["fluid_mlups"] = sites / step_seconds(replace(config, colloids=None), args, None) / 1e6
+    row["fluid_mlups"] = sites / step_seconds(replace(config, colloids=None), args) / 1e6
     cores = set().union(*comm.allgather(os.sched_getaffinity(0)))
     with ph.together():
         try:
             if with_ludwig and comm.rank == 0:
+                lb.write_spheres(spheres, folder=folder)
                 theirs = [ludwig_seconds(args.ludwig, folder, cores) for _ in range(args.repeats)]
                 row["ludwig_mlups"] = sites / median(theirs) / 1e6
                 row["ratio"] = median(theirs) / seconds

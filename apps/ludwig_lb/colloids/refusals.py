@@ -8,14 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..config import Config
+from ..errors import ColloidError
 from ._native import lib
 from .config import SoftSphere
-from .state import LINKS, SPHERE, ColloidError, Particles, in_order
+from .state import LINKS, SPHERE, Particles, in_order
 
 if TYPE_CHECKING:
     from mpi4py import MPI
 
 NAMED = 5  # particles in one message
+LISTED = ("one", "two", "three")
+STATE = ("a0", "ah", "r", "v", "w", "s", "m", "b1", "b2", "c", "h", "dr", "delta_phi", "anchor")
 AT_START = {
     lib.COLLOID_OVERLAP: "colloids {0} and {1} overlap{clearance}",
     lib.COLLOID_IN_WALL: "colloid {0} overlaps a wall{clearance}",
@@ -41,23 +44,7 @@ def check_records(comm: MPI.Intracomm, config: Config, particles: Particles) -> 
     assert config.colloids
     particles = in_order(comm, particles)
     index, size, pair = particles["index"], np.array(config.size), config.colloids.pair
-    numbers = [
-        "a0",
-        "ah",
-        "r",
-        "v",
-        "w",
-        "s",
-        "m",
-        "b1",
-        "b2",
-        "c",
-        "h",
-        "dr",
-        "delta_phi",
-        "anchor",
-    ]
-    finite = np.isfinite(np.column_stack([particles[name] for name in numbers])).all(axis=1)
+    finite = np.isfinite(np.column_stack([particles[name] for name in STATE])).all(axis=1)
     narrowest = min(size[np.array(periodic_axes(config), bool)], default=np.inf)
     kinds = pair.kinds if isinstance(pair, SoftSphere) else 1
     box = " × ".join(f"[0.5, {n + 0.5})" for n in config.size)
@@ -88,7 +75,15 @@ def check_records(comm: MPI.Intracomm, config: Config, particles: Particles) -> 
     for reason, parts in zip(faults, zip(*everyones, strict=True), strict=True):
         if culprits := [number for part in parts for number in part]:
             names = ", ".join(map(str, culprits[:NAMED])) + " and more" * (len(culprits) > NAMED)
-            raise ColloidError(f"colloid{'s' * (len(culprits) > 1)} {names}: {reason}")
+            key = position_key(config, culprits[0]) if box in reason else None
+            raise ColloidError.of(key, f"colloid{'s' * (len(culprits) > 1)} {names}: {reason}")
+
+
+def position_key(config: Config, index: int) -> str | None:
+    """The key that gave a particle its position, if it is one of the few that an input lists."""
+    spheres = config.colloids.spheres if config.colloids else None
+    listed = isinstance(spheres, tuple) and 1 <= index <= len(spheres) <= len(LISTED)
+    return f"colloid_{LISTED[index - 1]}_r" if listed else None
 
 
 def periodic_axes(config: Config) -> list[bool]:

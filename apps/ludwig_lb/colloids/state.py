@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-import pgashalo as ph
-
 from ..config import Config
 from .config import RandomSpheres, Sphere
 
@@ -45,10 +43,6 @@ PARTICLE = np.dtype(
     + _fields("f8", "anchor:3 old_anchor:3 old_v:3 drag:3")
     + _fields("i4", "shift:3 home")
 )
-
-
-class ColloidError(ph.Error):
-    """Particles that cannot be where they are, or go on as they do."""
 
 
 def masses(particles: Particles, density: float) -> NDArray[np.float64]:

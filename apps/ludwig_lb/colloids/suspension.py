@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..inputs import InputError
+from ..errors import ColloidError, InputError
 from ..solver.fluid import Fluid
 from ..solver.statistics import Statistics, vector_line
 from ._native import ffi, lib
@@ -15,10 +15,11 @@ from .config import RandomSpheres
 from .coupling import Coupling, items, world_of
 from .forces import Forces, numbers_of
 from .network import RAW_PARTICLE, RAW_REFILL, RAW_SUMS, Network, deliver, pointer
-from .refusals import AT_START, IN_THE_RUN, check_records, periodic_axes
-from .state import PARTICLE, ColloidError, Particles, masses
+from .refusals import AT_START, IN_THE_RUN, check_records, periodic_axes, position_key
+from .state import PARTICLE, Particles, masses
 
 TOUCHING = 1e-12  # spheres that overlap by less than this only touch
+LONGEST_RANGE = 2  # in lengths of the box, each of which brings more periodic images
 
 
 class Suspension:
@@ -56,6 +57,12 @@ class Suspension:
         self._weight += mass * np.array(config.colloids.buoyancy)
 
         self._forces = Forces(config, int(count), a0, ah)
+        lengths = np.compress(periodic_axes(config), config.size)
+        if self._forces.range > LONGEST_RANGE * lengths.min(initial=max(config.size)):
+            raise ColloidError(
+                f"the forces between colloids reach {self._forces.range:g} sites, "
+                f"more than {LONGEST_RANGE} times around the box"
+            )
         self._scratch = ffi.new("colloid_survey *")
         self._coupling = Coupling(fluid, bool(wet))
         self._surveyor: Network | None = None
@@ -84,13 +91,14 @@ class Suspension:
         self._networks.pop().close()
         also = f", or comes within colloid_random_dh = {clearance:g}" if clearance else ""
         found = [
-            AT_START[world.trouble].format(*world.culprits, clearance=also)
+            (AT_START[world.trouble].format(*world.culprits, clearance=also), max(world.culprits))
             for world in (self._world, probe)
             if world.trouble
         ]
         if everyones := sorted(self._comm.allreduce(found)):
             self.close()
-            raise ColloidError(everyones[0])
+            reason, culprit = everyones[0]
+            raise ColloidError.of(position_key(self._fluid.config, culprit), reason)
 
     def _probe(self, forces: Any, copies: NDArray[Any], survey: Any) -> Any:
         """Work out the forces only for what that finds; returns a `colloid_world` with it."""

@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..colloids.config import Sphere
 from ..colloids.state import (
     INTEGERS,
     LINKS,
@@ -23,10 +25,12 @@ from ..colloids.state import (
     STORED,
     Particles,
     in_order,
+    records,
     redistribute,
 )
-from ..config import Config
-from .layout import Bytes, FileError, printable
+from ..config import Config, Format
+from ..errors import FileError
+from .layout import Bytes, printable
 from .parallel import reporting
 from .staging import Staging, finish_renaming
 
@@ -45,7 +49,11 @@ OLD_ACTIVE, OLD_SUBGRID, OLD_JANUS = 1, 2, 3  # the types of files from before s
 
 
 def stem(step: int) -> str:
-    return f"config.cds{step:08d}" if step else "config.cds.init"
+    return f"config.cds{step:08d}"
+
+
+def starting_stem(step: int) -> str:
+    return stem(step) if step else "config.cds.init"
 
 
 def my_rows(comm: MPI.Intracomm, count: int) -> tuple[slice, int]:
@@ -54,41 +62,55 @@ def my_rows(comm: MPI.Intracomm, count: int) -> tuple[slice, int]:
     return slice(sum(counts[: comm.rank]), sum(counts[: comm.rank + 1])), sum(counts)
 
 
+def _header(count: int, form: Format) -> bytes:
+    return f"{count:22d}\n".encode() if form == "ascii" else np.array(count, COUNT).tobytes()
+
+
+def _encode(particles: Particles, form: Format) -> Bytes:
+    stored = np.empty(len(particles), STORED)
+    stored[...] = particles[list(STORED.names or ())]
+    if form == "binary":
+        return stored.view(np.uint8)
+    numbers = stored.view(NUMBERS)
+    pairs = zip(numbers["integers"].tolist(), printable(numbers["reals"]).tolist(), strict=True)
+    return np.frombuffer("".join(TEXT % (*i, *r) for i, r in pairs).encode(), np.uint8)
+
+
+def write_spheres(
+    spheres: Sequence[Sphere], *, folder: str | Path = ".", form: Format = "ascii"
+) -> Path:
+    """Write the file from which `colloid_init from_file` starts. Call it on one rank."""
+    path = Path(folder) / f"{starting_stem(0)}.001-001"
+    path.write_bytes(_header(len(spheres), form) + _encode(records(spheres), form).tobytes())
+    return path
+
+
 def write_colloids(simulation: Simulation, staging: Staging) -> None:
     """Collective: write the particles, in order of index."""
     assert simulation.config.colloids
-    comm, text = staging.comm, simulation.config.colloids.output_format == "ascii"
+    comm, form = staging.comm, simulation.config.colloids.output_format
     particles = in_order(comm, simulation.local("colloids"))
     particles["rebuild"] = particles["mapped"] = 0
     adrift = (particles["anchor"] != particles["r"]).any(axis=1)
     particles["mapped"][adrift, :3] = particles["anchor"][adrift]
     particles["mapped"][adrift, 3] = simulation.time
-    stored = np.empty(len(particles), STORED)
-    stored[...] = particles[list(STORED.names or ())]
-
-    def produce(rows: slice) -> Bytes:
-        if not text:
-            return stored[rows].view(np.uint8)
-        numbers = stored[rows].view(NUMBERS)
-        pairs = zip(numbers["integers"].tolist(), printable(numbers["reals"]).tolist(), strict=True)
-        return np.frombuffer("".join(TEXT % (*i, *r) for i, r in pairs).encode(), np.uint8)
-
     mine, total = my_rows(comm, len(particles))
-    header = f"{total:22d}\n".encode() if text else np.array(total, COUNT).tobytes()
-    record = TEXT_BYTES if text else STORED.itemsize
-    with staging.shared(f"{stem(simulation.time)}.001-001", len(header) + total * record) as file:
+    header, size = _header(total, form), TEXT_BYTES if form == "ascii" else STORED.itemsize
+    with staging.shared(f"{stem(simulation.time)}.001-001", len(header) + total * size) as file:
         file.write_bytes(0, header)
-        file.write(len(header), (total,), record, (mine,), produce)
+        file.write(
+            len(header), (total,), size, (mine,), lambda rows: _encode(particles[rows], form)
+        )
 
 
 def read_colloids(comm: MPI.Intracomm, config: Config, folder: Path) -> Particles:
     """Collective: a share of the particles of the step `config.start`, from one file or several."""
     assert config.colloids
-    paths = [folder / f"{stem(config.start)}.001-001"]
+    paths = [folder / f"{starting_stem(config.start)}.001-001"]
     with reporting(comm, str(folder)):
         if comm.rank == 0:
             finish_renaming(folder)
-            first = sorted(folder.glob(f"{stem(config.start)}.001-[0-9][0-9][0-9]"))
+            first = sorted(folder.glob(f"{starting_stem(config.start)}.001-[0-9][0-9][0-9]"))
             files = max(1, int(first[0].name[-3:])) if first else 1
             paths = [paths[0].with_suffix(f".{n + 1:03d}-{files:03d}") for n in range(files)]
     read = _read_text if config.colloids.input_format == "ascii" else _read_binary
@@ -158,6 +180,6 @@ def _read_text(comm: MPI.Intracomm, path: Path) -> NDArray[Any]:
     with reporting(comm, str(path)):
         if not ((integers == np.round(integers)) & (np.abs(integers) < 2**31)).all():
             raise FileError(f"{path}: each colloid must start with {INTEGERS} whole numbers")
-    records = np.empty(len(reals), NUMBERS)
-    records["integers"], records["reals"] = integers, reals
-    return records
+    rows = np.empty(len(reals), NUMBERS)
+    rows["integers"], rows["reals"] = integers, reals
+    return rows

@@ -12,11 +12,11 @@ import numpy as np
 import pgashalo as ph
 
 from ..config import Config, FileOptions, Format, Triple
+from ..errors import FileError
 from .colloids import write_colloids
 from .layout import (
     Box,
     Bytes,
-    FileError,
     Part,
     Reals,
     Record,

@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-import pgashalo as ph
-
 from ..config import Format, Triple
+from ..errors import FileError
 
 Bytes = NDArray[np.uint8]
 Reals = NDArray[np.float64]
@@ -24,10 +23,6 @@ VELOCITIES = 19
 NUMBER_WIDTH = 23  # a blank and %22.15e
 STATUS_WIDTH = 3
 METADATA_VERSION = 3
-
-
-class FileError(ph.Error):
-    """A file that cannot be read or written."""
 
 
 def printable(values: Reals) -> Reals:

@@ -14,7 +14,8 @@ import numpy as np
 
 import pgashalo as ph
 
-from .layout import Box, Bytes, FileError
+from ..errors import FileError, without_rank_0
+from .layout import Box, Bytes
 
 if TYPE_CHECKING:
     from mpi4py import MPI
@@ -27,13 +28,16 @@ def reporting(comm: MPI.Intracomm, what: str) -> Iterator[None]:
     """Collective: turn any rank's I/O error into a FileError that starts with `what`, on all."""
     from mpi4py import MPI
 
-    with ph.together(comm):
-        try:
-            yield
-        except OSError as error:
-            raise FileError(f"{what}: {error.strerror or error}") from None
-        except MPI.Exception as error:
-            raise FileError(f"{what}: {' '.join(str(error).split())}") from None
+    try:
+        with ph.together(comm):
+            try:
+                yield
+            except OSError as error:
+                raise FileError(f"{what}: {error.strerror or error}") from None
+            except MPI.Exception as error:
+                raise FileError(f"{what}: {' '.join(str(error).split())}") from None
+    except FileError as error:
+        raise FileError(without_rank_0(error)) from None
 
 
 def reserve(path: Path, size: int) -> None:

@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from ..config import Format, Triple
+from ..errors import FileError
 from ..inputs.syntax import parse_list, parse_whole
-from .layout import FileError, Reals, check_size, parts_found, read_metadata, record_of
+from .layout import Reals, check_size, parts_found, read_metadata, record_of
 
 NAME = re.compile(r"(rho|vel|phi)-([0-9]{9})\.[0-9]{3}-([0-9]{3})")
 AXES = "xyz"

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .layout import FileError
+from ..errors import FileError
 from .parallel import SharedFile, reporting
 
 if TYPE_CHECKING:

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import get_args
 
 from ..config import Config, Relaxation
+from ..errors import InputError, InputWarning
 from .binary import read_binary, read_method
 from .checks import check
 from .colloids import read_colloids
-from .errors import InputError, InputWarning
 from .fluid import read_initial_flow, read_open_ends, read_output, read_porous, read_walls
 from .syntax import Input, decode, parse_real
 from .vocabulary import is_off, refuse_lacking, warn_of_unread

@@ -61,7 +61,7 @@ def read_method(text: Input) -> Literal["none", "symmetric", "symmetric_lb"]:
 
 def read_binary(text: Input, porous: Porous | None) -> Binary | None:
     method = read_method(text)
-    viscosity_model = text.choice("viscosity_model", ("arrhenius",), None)
+    viscosity_model = text.choice("viscosity_model", (None, "arrhenius"), None)
     if method == "none":
         if viscosity_model:
             raise text.error("viscosity_model", "needs a binary fluid (see free_energy)")

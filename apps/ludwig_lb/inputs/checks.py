@@ -6,8 +6,8 @@ from numbers import Integral, Real
 from typing import Literal, get_args, get_origin
 
 from ..config import Binary, Config, Triple, Vector
+from ..errors import require
 from .colloids import check_colloids
-from .errors import require
 
 
 def check(config: Config) -> None:
@@ -26,7 +26,7 @@ def check(config: Config) -> None:
     if config.binary:
         _check_binary(config.binary)
     if config.colloids:
-        check_colloids(config.colloids)
+        check_colloids(config.colloids, math.prod(config.size))
 
 
 def _check_types(value: object, name: str, kind: object = None) -> None:
@@ -64,6 +64,9 @@ def _check_boundaries(config: Config) -> None:
     if porous and porous.structure.endswith("cubic"):
         fits = porous.acell > 0 and all(n % porous.acell == 0 for n in config.size)
         require(fits, "porous_media_acell", "must divide the lattice's length on each axis")
+    if porous and porous.structure == "circle_xy":
+        reason = "circle_xy needs a lattice that is as long in x as in y"
+        require(config.size[0] == config.size[1], "porous_media_init", reason)
     if config.open_ends:
         require(sum(walls.axes) == 2, "lb_bc_open", "needs boundary_walls on exactly two axes")
         require(not any(config.periodic), "lb_bc_open", "needs periodicity 0_0_0")

@@ -1,5 +1,6 @@
 """The keys of particle suspensions, and the values that they cannot have."""
 
+import math
 from dataclasses import replace
 
 from ..colloids.config import (
@@ -14,7 +15,7 @@ from ..colloids.config import (
     Yukawa,
 )
 from ..config import Format, Triple
-from .errors import require
+from ..errors import require
 from .fluid import read_interval
 from .syntax import Input
 
@@ -208,7 +209,7 @@ def _wall_repulsion(text: Input) -> Repulsion | None:
     return _repulsion(*_numbers(text, "wall_ss_cut_on", "wall_ss_cut_", "epsilon sigma nu hc"))
 
 
-def check_colloids(colloids: Colloids) -> None:
+def check_colloids(colloids: Colloids, sites: int) -> None:
     """Raise InputError for what no suspension can have. The particles are checked when placed."""
     spheres, pair, bonds = colloids.spheres, colloids.pair, colloids.bonds
     require(colloids.density > 0, "colloid_rho0", "must be above 0")
@@ -222,6 +223,9 @@ def check_colloids(colloids: Colloids) -> None:
     if isinstance(spheres, RandomSpheres):
         require(spheres.count >= 0, "colloid_random_no", "cannot be negative")
         require(spheres.clearance >= 0, "colloid_random_dh", "cannot be negative")
+        volume = spheres.count * max(1.0, 4.0 / 3.0 * math.pi * min(spheres.sphere.a0, sites) ** 3)
+        reason = f"{spheres.count} such spheres do not fit into {sites} sites"
+        require(volume <= sites, "colloid_random_no", reason)
         spheres = (spheres.sphere,)
     require(all(len(s.bonds) <= 2 for s in spheres or ()), "bonds", "a sphere has at most two")
     if isinstance(pair, SoftSphere):

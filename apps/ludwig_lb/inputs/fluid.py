@@ -66,7 +66,7 @@ def read_porous(text: Input) -> Porous | None:
         }
         data = text.choice("porous_media_data", ("status_only", "status_with_c_h"), None, lacking)
         return Porous(structure="file", with_wetting=data == "status_with_c_h")
-    structure = text.choice("porous_media_init", STRUCTURES, None)
+    structure = text.choice("porous_media_init", (None, *STRUCTURES), None)
     if structure is None:
         return None
     if not structure.endswith("cubic"):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from ..config import Triple, Vector
-from .errors import InputError
+from ..errors import InputError
 
 T = TypeVar("T")
 D = TypeVar("D")
@@ -196,7 +196,10 @@ class Input:
     def choice(
         self, key: str, choices: Collection[T], default: D, lacking: Mapping[str, str] | None = None
     ) -> T | D:
-        """One of `choices`, in any case. `lacking` names the physics behind Ludwig's others."""
+        """One of `choices`, in any case. `lacking` names the physics behind Ludwig's others.
+
+        A choice that is None is written `none`.
+        """
         names = {str(choice).lower(): choice for choice in choices}
 
         def parse(word: str) -> T:
