@@ -95,13 +95,16 @@ static void press(colloid_world *world, const colloid_block *block, const colloi
 static uint32_t edge_links(colloid_world *world, colloid_block *block, const int site[3])
 {
     const lb_array *f = array_of(block, 0);
+    /* An exchange overwrites the slots of links that leave the block, but not at a joined row's end. */
+    const bool joined = ((const lb_lattice *)block->sets[0])->wrap;
+    const bool exposed = !within(block, (int[3]){site[X], site[Y], joined ? 0 : site[Z]}, 0);
     uint32_t links = 0;
     for (int p = 1; p < Q; p++) {
         int x[3];
         step_along(site, p, -1, x);
         if (!within(block, x, 0) || *AT(uint8_t, block->status, x) != FLUID) continue;
         links |= 1u << p;
-        int64_t *slot = within(block, site, 0) ? NULL : append(world, &block->exposed, sizeof *slot);
+        int64_t *slot = exposed ? append(world, &block->exposed, sizeof *slot) : NULL;
         if (slot) *slot = offset_of(f, x) + opposite(p) * f->component;
     }
     return links;
