@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from launch import TRANSPORTS, on_ranks
 
-BASICS = ["DOUBLE", "DOUBLE", "INT", "BYTE", "SHORT", "C_DOUBLE_COMPLEX", "DOUBLE_INT", "CHAR"]
+# No complex type: Open MPI 5 packs those wrongly at a stride that is no multiple of their size.
+BASICS = ["DOUBLE", "DOUBLE", "INT", "BYTE", "SHORT", "FLOAT", "DOUBLE_INT", "CHAR"]
 COMBINERS = [
     *["dup", "resized", "contiguous", "vector", "hvector", "indexed", "hindexed"],
     *["indexed_block", "hindexed_block", "subarray", "darray", "struct", "struct"],
@@ -197,6 +198,7 @@ def special_types():
     ragged = MPI.INT.Create_indexed([3001, 5000, 2], [6000, 0, 5500])
     empty = MPI.Datatype.Create_struct([0, 2], [0, 8], [MPI.INT, MPI.DOUBLE.Create_contiguous(0)])
     cases = [deep, ragged, ragged.Create_vector(3, 1, 2), MPI.SHORT_INT, MPI.TWOINT, MPI.WCHAR]
+    cases += [MPI.C_DOUBLE_COMPLEX.Create_vector(3, 2, 4), MPI.C_FLOAT_COMPLEX, MPI.LONG_DOUBLE]
     cases += [MPI.C_BOOL, MPI.AINT, MPI.PACKED, MPI.INTEGER, MPI.DOUBLE_PRECISION]
     cases += [MPI.Datatype.Create_struct([1, 1], [0, 0], [empty, MPI.INT]).Create_resized(0, 4)]
     for datatype in cases:
@@ -267,5 +269,6 @@ def one_rank():
     specifications()
 
 
+@pytest.mark.kernels
 def test_layouts_special_types_and_buffer_specifications():
     on_ranks(1, one_rank)

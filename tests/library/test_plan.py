@@ -99,10 +99,10 @@ def in_fields():
 
     import pgashalo as ph
 
-    with ph.Grid((8, 32), procs=(2, 1)) as grid:
+    with ph.Grid((8, 4094), procs=(2, 1)) as grid:
         u, other = grid.field(halo=1), 1 - grid.comm.rank
         u.interior[...] = grid.comm.rank + 1
-        row = MPI.DOUBLE.Create_contiguous(34)
+        row = MPI.DOUBLE.Create_contiguous(4096)
         with ph.Plan([(other, [u.data, (1, 1), row])], [(other, u.data[0])]) as plan:
             plan.exchange()
             assert [link.path for link in plan.links] == ["direct"]

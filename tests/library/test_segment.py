@@ -159,7 +159,7 @@ def shared_by_node(comm, transport):
         assert sorted(node.allgather(segment.fetch_add(comm.rank, 0))) == list(range(node.size))
 
 
-@pytest.mark.parametrize("ranks", [1, 3])
+@pytest.mark.parametrize("ranks", [pytest.param(1, marks=pytest.mark.kernels), 3])
 def test_every_call(ranks):
     on_ranks(ranks, every_call, ONE_NODE, True)
 
