@@ -6,7 +6,7 @@ import argparse
 import importlib.util
 import itertools
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -38,7 +38,7 @@ def ours(
 
 
 # name: (the package or table column that it counts towards, its set-up)
-VARIANTS = {
+VARIANTS: dict[str, tuple[str, Callable[[Block, ExitStack], Exchanger]]] = {
     "pgashalo": ("pgashalo", ours),
     "wrapped": ("wrapped", partial(ours, wrapped=True)),
     "rma": ("rma", partial(ours, transport="rma")),
