@@ -14,7 +14,7 @@ import pgashalo as ph
 from .native import lib
 from .options import Options
 from .problem import Problem
-from .simulation import Simulation, Timings
+from .simulation import Timings
 from .state import State
 
 if TYPE_CHECKING:
@@ -85,14 +85,11 @@ def _reduce(comm: MPI.Comm, sums: Sequence[NDArray[Any]], maxima: NDArray[Any]) 
         comm.Reduce(values if comm.rank else MPI.IN_PLACE, None if comm.rank else values, op)
 
 
-def measure_phase(simulation: Simulation, first_cycle: int) -> Phase | None:
-    """Take the simulation's timings since `first_cycle`, on rank 0; None elsewhere. Collective."""
-    comm, spent = simulation.grid.comm, simulation.timings
-    simulation.timings = Timings()
+def measure_phase(comm: MPI.Comm, spent: Timings, cycles: int) -> Phase | None:
+    """Combine the ranks' timings of so many cycles on rank 0; None elsewhere. Collective."""
     sums = np.array([spent.computing, spent.exchanging, spent.reducing])
     maxima = np.array([spent.computing, sums.sum()])
     _reduce(comm, [sums], maxima)
-    cycles = simulation.state.clock.cycle - first_cycle
     if comm.rank or not cycles:
         return None
     busiest, elapsed = maxima.tolist()

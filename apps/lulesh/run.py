@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
 from time import perf_counter
@@ -60,9 +61,10 @@ class _Run:
         if not job.spawned:
             self._announce()
         divide = partial(mesh_grid, options.problem)
-        for simulation in job.phases(self._start, divide=divide, move=self._move):
-            if self._advance(simulation):
-                results = self._finish(simulation.state)
+        for fields in job.phases(self._start, divide=divide):
+            state = State(fields[0].grid, job.lookup("clock"), *fields)
+            if self._advance(state):
+                results = self._finish(state)
         return results
 
     def _announce(self) -> None:
@@ -78,35 +80,25 @@ class _Run:
         if speaks and not options.quiet:
             print(report.header(options), flush=True)
 
-    def _simulate(self, state: State) -> Simulation:
-        options = self._options
-        return Simulation(
+    def _start(self, comm: MPI.Comm) -> Sequence[ph.Field]:
+        problem = self._options.problem
+        state = State.initial(problem, mesh_grid(problem, comm))
+        self._job.publish("clock", state.clock)
+        if comm.rank == 0:
+            self._history.first_regions = region_sizes(problem, state).tolist()
+        return state.fields
+
+    def _advance(self, state: State) -> bool:
+        """Run cycles until a change is due or the run is over, and say whether it is over."""
+        options, job, clock, comm = self._options, self._job, state.clock, state.grid.comm
+        simulation = Simulation(
             options.problem, state, kernels=options.kernels, transport=options.transport
         )
-
-    def _start(self, comm: MPI.Comm) -> Simulation:
-        problem = self._options.problem
-        simulation = self._simulate(State.initial(problem, mesh_grid(problem, comm)))
-        if comm.rank == 0:
-            self._history.first_regions = region_sizes(problem, simulation.state).tolist()
-            self._progress = report.Progress(self._options)
-        comm.allreduce(0)  # so that the time includes nobody's set-up
-        self._began = perf_counter()
-        return simulation
-
-    def _move(self, old: Simulation | None, move: ph.Move) -> Simulation | None:
-        new = None
-        with ph.together(move.comm):
-            if move.grid:
-                new = self._simulate(State.blank(move.grid, self._job.lookup("clock")))
-        move.copy(old.state.fields if old else None, new.state.fields if new else None)
-        return new
-
-    def _advance(self, simulation: Simulation) -> bool:
-        """Run cycles until a change is due or the run is over, and say whether it is over."""
-        job, clock, last = self._job, simulation.state.clock, self._options.last_cycle
-        first = clock.cycle
-        while left := min(last - clock.cycle, clock.cycles_left):
+        if not (first := clock.cycle):
+            comm.allreduce(0)  # so that the time includes nobody's set-up
+            self._began = perf_counter()
+            self._progress = report.Progress(options) if comm.rank == 0 else None
+        while left := min(options.last_cycle - clock.cycle, clock.cycles_left):
             if job.due(clock.cycle, clock.cycle + left):
                 break
             job.add_load(simulation.step())
@@ -115,8 +107,9 @@ class _Run:
         simulation.settle()
         job.publish("clock", clock)
         self._history.elapsed = perf_counter() - self._began
-        if phase := measure_phase(simulation, first):
+        if phase := measure_phase(comm, simulation.timings, clock.cycle - first):
             self._history.phases.append(phase)
+        simulation.close()  # the next partition's state then fits in the room of this scratch
         return not left
 
     def _finish(self, state: State) -> Results | None:

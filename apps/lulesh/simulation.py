@@ -38,7 +38,7 @@ class Timings:
 class Simulation:
     """Advances a `State` on any partition with at most one block per rank. Collective.
 
-    It adds only scratch fields and halos, which closing the state's grid releases.
+    It adds only scratch fields and halos, which `close` releases, as does closing the grid.
     """
 
     def __init__(
@@ -51,7 +51,7 @@ class Simulation:
     ) -> None:
         from mpi4py import MPI
 
-        self.grid = grid = state.grid
+        grid = state.grid
         self.problem, self.state, self.timings = problem, state, Timings()
         with ph.together(grid.comm):
             self._kernels = choose_kernels(kernels)
@@ -116,11 +116,18 @@ class Simulation:
         Raises `Breakdown` if a zone has inverted or passed the limit on q.
         """
         clock = self.state.clock
-        self.grid.comm.Allreduce(self._mine, self._found, self._minimum)
+        self.state.grid.comm.Allreduce(self._mine, self._found, self._minimum)
         found = self._found.tolist()
         if min(found[lib.FOUND_INVERTED :]) < math.inf:
             raise self._breakdown(found)
         clock.courant_limit, clock.hydro_limit = found[lib.FOUND_COURANT], found[lib.FOUND_HYDRO]
+
+    def close(self) -> None:
+        """Release the scratch fields and their halos, and leave the state as it is. Collective."""
+        self._block = None
+        halos = self._shared_nodes, self._gradient_halo
+        for scratch in *halos, self._force, self._motion, *self._gradients:
+            scratch.close()
 
     def _breakdown(self, found: list[float]) -> Breakdown:
         """The earliest fault, since the later ones may be its consequences."""
