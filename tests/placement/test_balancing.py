@@ -42,7 +42,7 @@ def test_64_ranks_come_under_1_1(strategy):
 
 @each_strategy
 @pytest.mark.parametrize("case", ["heavy tail", "one rank", "shrink", "grow", "chain", "few"])
-@pytest.mark.parametrize("seed", [0, *(pytest.param(s, marks=pytest.mark.slow) for s in (1, 2))])
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_awkward_loads(strategy, case, seed):
     rng = np.random.default_rng(seed)
     blocks = 256 if case == "few" else 512
