@@ -17,6 +17,7 @@ BENCHMARKS: dict[str, str] = {
     "contention": "contention",
     "flow": "flow",
     "halo": "halo",
+    "lb": "lb",
     "lulesh": "lulesh",
     "sizes": "sizes",
 }

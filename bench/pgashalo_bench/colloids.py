@@ -3,10 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
-import re
-import shlex
-import subprocess
 import tempfile
 import time
 from collections.abc import Sequence
@@ -20,6 +16,7 @@ import numpy as np
 
 import pgashalo as ph
 
+from .outside import ludwig_seconds, others_asleep
 from .report import Report, Row, add_output_arguments, positive
 
 if TYPE_CHECKING:
@@ -90,31 +87,6 @@ def step_seconds(config: lb.Config, args: argparse.Namespace) -> float:
     return float(median(times))
 
 
-def ludwig_seconds(command: str, folder: Path, cores: set[int]) -> float:
-    """Ludwig's time for a step, from its own timer. It runs as a job apart from this one."""
-    ours = re.compile(r"PMIX?_|HYDRA_|HYDI_|MPI_LOCAL|MPIR_|OMPI_(?!ALLOW)|PRTE_")
-    environment = {name: value for name, value in os.environ.items() if not ours.match(name)}
-    own_cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, cores)
-    try:
-        done = subprocess.run(
-            shlex.split(command),
-            cwd=folder,
-            env=environment | {"OMP_NUM_THREADS": "1"},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-        )
-    except OSError as error:
-        raise ph.Error(f"--ludwig: cannot run {command}: {error.strerror}") from None
-    finally:
-        os.sched_setaffinity(0, own_cores)
-    found = re.search(r"Time step loop:(?: +\S+){3} +(\S+)", done.stdout)
-    if not found or "finished normally" not in done.stdout:
-        raise ph.Error(f"--ludwig: {command} failed: {(done.stdout + done.stderr)[-500:]}")
-    return float(found[1])
-
-
 def measure(args: argparse.Namespace, edge: int, folder: Path, with_ludwig: bool) -> Row:
     comm, sites = ph.world(), edge**3
     with ph.together():
@@ -127,18 +99,12 @@ def measure(args: argparse.Namespace, edge: int, folder: Path, with_ludwig: bool
     row = {"edge": edge, "spheres": len(spheres), "ms_a_step": 1e3 * seconds}
     row["mlups"] = sites / seconds / 1e6
     row["fluid_mlups"] = sites / step_seconds(replace(config, colloids=None), args) / 1e6
-    cores = set().union(*comm.allgather(os.sched_getaffinity(0)))
-    with ph.together():
-        try:
-            if with_ludwig and comm.rank == 0:
-                lb.write_spheres(spheres, folder=folder)
-                theirs = [ludwig_seconds(args.ludwig, folder, cores) for _ in range(args.repeats)]
-                row["ludwig_mlups"] = sites / median(theirs) / 1e6
-                row["ratio"] = median(theirs) / seconds
-        finally:
-            barrier = comm.Ibarrier()
-            while not barrier.Test():  # leave the cores to Ludwig
-                time.sleep(0.02)
+    with others_asleep() as cores:
+        if with_ludwig and comm.rank == 0:
+            lb.write_spheres(spheres, folder=folder)
+            theirs = [ludwig_seconds(args.ludwig, folder, cores) for _ in range(args.repeats)]
+            row["ludwig_mlups"] = sites / median(theirs) / 1e6
+            row["ratio"] = median(theirs) / seconds
     return row
 
 
