@@ -18,6 +18,16 @@ enum method { ONE_WORD, TWO_WORDS, LOOP, LIBRARY };
 
 typedef char vector __attribute__((vector_size(VECTOR), aligned(1), may_alias));
 
+/* Above the size of a core's cache, glibc on AMD gives up string instructions for a loop, which
+ * is half as fast when the lines belong to another core. So long copies go in parts. */
+void copy_long(char *dst, const char *src, int64_t bytes) {
+    enum { PART = 256 << 10 };
+    const bool backwards = (uintptr_t)dst - (uintptr_t)src < (uint64_t)bytes; /* they overlap */
+    const int64_t part = backwards ? bytes : PART;
+    for (int64_t at = 0; at < bytes; at += part)
+        memmove(dst + at, src + at, (size_t)(bytes - at < part ? bytes - at : part));
+}
+
 INLINE void copy_word(char *dst, const char *src, int word) {
     if (word == VECTOR)
         *(vector *)dst = *(const vector *)src;
@@ -27,7 +37,7 @@ INLINE void copy_word(char *dst, const char *src, int word) {
 
 INLINE void copy_run(char *dst, const char *src, int64_t run, enum method method, int word) {
     if (method == LIBRARY) {
-        memcpy(dst, src, (size_t)run);
+        copy_long(dst, src, run);
         return;
     }
     copy_word(dst, src, word);
@@ -65,9 +75,22 @@ INLINE void copy_plane(const ph_move *move, cursor at, int ways, enum method met
     }
 }
 
+/* An index list of single runs, as a mesh has. A store might alias the move, so the compiler
+ * would read its fields again for each run unless they are copied first. */
+INLINE void copy_listed(const ph_move *move, cursor at, enum method method, int word) {
+    const int64_t *const dst_index = move->dst_index, *const src_index = move->src_index;
+    const int64_t run = move->run;
+    const ph_dim rows = move->dim[0];
+    for (int64_t i = 0; i < rows.count; i++)
+        copy_run(at.dst[0] + (dst_index ? dst_index[i] : i * rows.dst_stride),
+                 at.src[0] + (src_index ? src_index[i] : i * rows.src_stride), run, method, word);
+}
+
 INLINE void copy_ways(const ph_move *move, cursor at, enum method method, int word) {
     if (move->ways == 2)
         copy_plane(move, at, 2, method, word);
+    else if (move->dims == 2 && move->dim[1].count == 1)
+        copy_listed(move, at, method, word);
     else
         copy_plane(move, at, 1, method, word);
 }

@@ -30,6 +30,7 @@ INLINE int64_t src_step(const ph_move *move, int level, int64_t i) {
     return level == 0 && move->src_index ? move->src_index[i] : i * move->dim[level].src_stride;
 }
 
+HIDDEN void copy_long(char *dst, const char *src, int64_t bytes); /* like memmove */
 HIDDEN void reduce_move(const ph_move *move, int op, bool odd);
 
 /* Counters lie in memory that Python allocates, so they are plain integers under the compiler's

@@ -1,6 +1,4 @@
 /* GASPI's notification slots and atomics, for segments whose ranks all share a node. */
-#include <string.h>
-
 #include "core.h"
 
 enum { LOOKS_PER_CLOCK = 1024 }; /* slots looked at between two readings of the clock */
@@ -38,7 +36,7 @@ void ph_slots_nap(uintptr_t slots, int64_t first, int64_t end, uintptr_t bell, i
 void ph_deliver(uintptr_t dst, const void *src, int64_t bytes, uintptr_t slot, uint32_t value,
                 uintptr_t bell) {
     jitter();
-    if (bytes) memmove((void *)dst, src, (size_t)bytes);
+    copy_long((char *)dst, src, bytes);
     if (!slot) return;
     jitter();
     __atomic_store_n((uint32_t *)slot, value, __ATOMIC_RELEASE);
@@ -47,7 +45,7 @@ void ph_deliver(uintptr_t dst, const void *src, int64_t bytes, uintptr_t slot, u
 
 void ph_collect(void *dst, uintptr_t src, int64_t bytes) {
     jitter();
-    if (bytes) memmove(dst, (const void *)src, (size_t)bytes);
+    copy_long(dst, (const char *)src, bytes);
 }
 
 uint32_t ph_slot_reset(uintptr_t slot) {

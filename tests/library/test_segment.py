@@ -103,6 +103,19 @@ def atomics(segment, comm, rounds=15):
     comm.Barrier()
 
 
+def long_and_overlapping():
+    """Within a node, a write to the range that it reads from works like memmove."""
+    import pgashalo as ph
+
+    count, me = 700_001, ph.world().rank
+    values = np.random.default_rng(0).integers(0, 256, count, np.uint8)
+    with ph.Segment(count + 5, transport="shm") as segment:
+        segment.write(me, 0, values)
+        for source, target in ((0, 5), (5, 2)):
+            segment.write(me, target, segment.data[source : source + count])
+            assert np.array_equal(segment.data[target : target + count], values)
+
+
 def every_call(transports, one_node):
     import pgashalo as ph
 
@@ -120,6 +133,8 @@ def every_call(transports, one_node):
         assert bytes(kept[128:131]) == b"abc"
         kept[:] = 1
 
+    if one_node:
+        long_and_overlapping()
     array = np.zeros((8, 8), order="F")
     with ph.Segment.bind(array, comm=comm, timeout=60) as segment:
         assert segment.transport == ("rma" if comm.size > 1 else "shm")
