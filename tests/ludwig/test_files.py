@@ -209,7 +209,7 @@ def test_a_kill_between_renames_leaves_no_mixed_set(renames, tmp_path, monkeypat
     for name in names:
         (tmp_path / name).write_text("old")
         (tmp_path / (staging.PREFIX + name)).write_text("new")
-    (tmp_path / staging.JOURNAL).write_text("\n".join([staging.JOURNAL_HEADER, *names]))
+    (tmp_path / staging.JOURNAL).write_text("ludwig-lb journal 1\ndist\nrho\nvel")
     allowed = iter(range(renames))
     with monkeypatch.context() as patch:
         patch.setattr(Path, "replace", lambda old, new: (next(allowed), os.replace(old, new)))
