@@ -20,6 +20,8 @@ MIXTURE = (
     "free_energy symmetric\nsymmetric_a -0.0625\nsymmetric_b 0.0625\nsymmetric_kappa 0.04\n"
     "mobility 0.15\nfd_gradient_calculation 3d_27pt_solid\n"
 )
+SPHERE = "colloid_init input_one\ncolloid_one_a0 1.25\ncolloid_one_ah 1.25\ncolloid_one_r 3_3_3\n"
+TWO_SETS = MIXTURE.removeprefix("free_energy symmetric\n") + "free_energy symmetric_lb"
 
 
 def configure(text):
@@ -112,6 +114,16 @@ REFUSED = [
     (MIXTURE + "symmetric_h 0.1\nsymmetric_theta 60", "not both"),
     (MIXTURE + "A -1\nB 1\nK -1", "negative"),
     (MIXTURE + "A 1\nB 1\nK 1\nphi_initialisation drop", "interface width"),
+    ("porous_media_init circle_xy", "as long in x as in y"),
+    ("calibration on", "exactly one colloid"),
+    (SPHERE + "colloid_one_shape ellipsoid", "ellipsoids"),
+    (SPHERE + "colloid_one_bc subgrid", "subgrid particles"),
+    (SPHERE + "colloid_one_active yes\ncolloid_one_m 0_0_0", "needs an axis"),
+    (SPHERE + "colloid_rebuild_freq 0", "at least 1"),
+    (SPHERE + "colloid_io_format xml", "unknown value"),
+    (SPHERE + "lubrication_on 1\nlubrication_normal_cutoff 0.3\ntemperature 1e-4", "thermal noise"),
+    (SPHERE + "lennard_jones_on 1\nlj_epsilon 1\nlj_sigma 1\nlj_cutoff -2", "above 0"),
+    ("colloid_init input_random\ncolloid_random_a0 1\ncolloid_random_no 2000000000", "do not fit"),
 ]
 
 
@@ -165,6 +177,12 @@ WARNED = [
     ("config_at_end off", "is written"),
     (MIXTURE + "boundary_walls 0_0_1\nsymmetric_theta 60", "not boundary_walls"),
     (MIXTURE.replace("symmetric\n", "symmetric_lb\n") + "grad_mu 1_0_0", "no effect"),
+    (SPHERE + "colloid_one_b1 0.1", "without colloid_one_active"),
+    (SPHERE + "colloid_gravity 0_0_1\nforce 1e-6_0_0", "bears the colloids' weight"),
+    (SPHERE + MIXTURE + "porous_media_init wall_x\ncolloid_one_h 0.1", "beside a porous solid"),
+    (SPHERE + MIXTURE + "fe_force_method phi_gradmu", "will differ"),
+    (SPHERE + TWO_SETS.replace("solid", "fluid"), "will differ"),
+    ("boundary_walls 0_0_1\nboundary_walls_slip_active yes\n" + TWO_SETS, "will differ"),
 ]
 
 
@@ -179,6 +197,7 @@ def test_a_line_without_its_apparent_effect_draws_one_warning(lines, reason):
 def test_what_is_switched_off_is_silent():
     off = "N_LE_plane 0\nisothermal_fluctuations off\nghost_modes off\ncolloid_init no_colloids\n"
     off += "colloid_gravity 0.0_0.0_0.0\nlubrication_on 0\nreorder 1\nhydrodynamics on\n"
+    off += "porous_media_init none\nviscosity_model none\n"
     assert configure(BASE + off) == (lb.Config(size=(8, 6, 4), steps=10), [])
 
 
@@ -226,7 +245,7 @@ VALUES = ["0", "1", "-1", "2", "0.5", "1e300", "yes", "no", "1_1_1", "0_0_0", "-
 
 @settings(max_examples=200, derandomize=True, deadline=None, database=None)
 @given(
-    st.sampled_from(["", MIXTURE]),
+    st.sampled_from(["", MIXTURE, SPHERE]),
     st.dictionaries(st.sampled_from(sorted(vocabulary.KNOWN)), st.sampled_from(VALUES), max_size=3),
 )
 def test_any_input_is_read_or_refused_by_a_key(start, changes):
@@ -243,9 +262,21 @@ def test_the_docs_list_every_key_of_the_fluid():
     assert not (vocabulary.FLUID | vocabulary.BINARY | set(vocabulary.LACKING)) - listed
 
 
+def test_the_docs_list_every_key_of_the_colloids():
+    listed = set(re.findall(r"`(\w+)`", (ROOT / "docs" / "colloids.md").read_text()))
+    keys = {re.sub("^colloid_(one|two|three|random)_", "", key) for key in vocabulary.COLLOIDS}
+    unused = {"no", "dh", "type", "magnetic", "rng", "al", "q0", "q1", "epsilon"}
+    assert keys - listed == unused | {"elabc", "euler", "elev1", "elev2"}
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*/input")), ids=lambda p: p.parent.name)
+def test_the_examples_draw_no_warning(path):
+    assert configure(path.read_text())[1] == []
+
+
 @needs_shared
 def test_the_reference_inputs_have_no_unknown_key():
-    paths = sorted(SHARED.glob("ludwig/cases/[AB]/*/input*"))
+    paths = sorted(SHARED.glob("ludwig/cases/*/*/input*"))
     assert paths
     for path in paths:
         assert not [w for w in configure(path.read_text())[1] if "unknown" in w], path
