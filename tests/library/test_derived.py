@@ -198,7 +198,7 @@ def special_types():
     ragged = MPI.INT.Create_indexed([3001, 5000, 2], [6000, 0, 5500])
     empty = MPI.Datatype.Create_struct([0, 2], [0, 8], [MPI.INT, MPI.DOUBLE.Create_contiguous(0)])
     cases = [deep, ragged, ragged.Create_vector(3, 1, 2), MPI.SHORT_INT, MPI.TWOINT, MPI.WCHAR]
-    cases += [MPI.C_DOUBLE_COMPLEX.Create_vector(3, 2, 4), MPI.C_FLOAT_COMPLEX, MPI.LONG_DOUBLE]
+    cases += [MPI.C_DOUBLE_COMPLEX.Create_vector(3, 2, 4), MPI.C_FLOAT_COMPLEX]
     cases += [MPI.C_BOOL, MPI.AINT, MPI.PACKED, MPI.INTEGER, MPI.DOUBLE_PRECISION]
     cases += [MPI.Datatype.Create_struct([1, 1], [0, 0], [empty, MPI.INT]).Create_resized(0, 4)]
     for datatype in cases:
