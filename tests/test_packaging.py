@@ -34,7 +34,10 @@ def test_a_wheel_built_from_the_sdist_has_every_command(tmp_path):
     # With -S, Python sees only the wheel and the dependencies, and not the editable install.
     site = tmp_path / "site"
     run(*pip, "install", "--no-deps", "--no-compile", "--target", site, wheel)
-    env = {"PYTHONPATH": f"{site}:{sysconfig.get_path('platlib')}"}
+    env = {
+        "PYTHONPATH": f"{site}:{sysconfig.get_path('platlib')}",
+        "MPI4PY_LIBMPI": f"{sys.prefix}/lib",
+    }
     (tmp_path / "input").write_text("size 8_8_8\nN_cycles 2\nfree_energy none\n")
     for command, words in [
         (["pgashalo", "check", "--transport", "shm"], "shm   ok"),

@@ -169,6 +169,7 @@ class Remote:
         """Begin to fill `pieces` from `rank`. Then our `slot` is set, unless `value` is zero."""
         self._make_room(rank)
         holder, requests = int(self._holders[rank]), []
+        self._data.tidy()
         for offset, target in pieces:
             if rank in self._near:
                 lib.ph_collect(target, self._near[rank][0] + offset, len(target))
@@ -207,6 +208,7 @@ class Remote:
             self._context.waiter.until(ready, explain, timeout=self._timeout)
 
     def _probe(self, rank: int) -> MPI.Request:
+        self._slots.tidy()
         return self._slots.win.Rget(np.empty(1, np.uint8), rank, 0)
 
     def _advance(self, *, may_block: bool) -> bool:
@@ -296,6 +298,7 @@ class Remote:
         self._admit()
         zero, previous = np.zeros((2, 1), np.uint32)
         place = BELL + SLOT * slot
+        self._slots.tidy()
         self._slots.win.Rget_accumulate(zero, previous, self._home, place, MPI.REPLACE).Wait()
         self.see()
         return int(previous[0])

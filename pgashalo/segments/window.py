@@ -17,6 +17,7 @@ from .shared import Bytes, address_of, private_bytes, round_up
 LARGEST_MESSAGE = 1 << 30
 LARGEST_CLAIM = 2 << 30
 ALIGNMENT = 128
+TIDY_EVERY = 256
 
 
 def chunks(data: Bytes) -> Iterator[tuple[int, Bytes]]:
@@ -32,7 +33,7 @@ class RmaWindow:
     """
 
     def __init__(self, context: Context, nbytes: int, memory: Bytes | None = None) -> None:
-        self._context = context
+        self._context, self._uses = context, 0
         # MPI's own memory is faster within a node, and needs no help from the target there. But
         # it lies in /dev/shm, so all of it must be claimed at once, or touching it may be SIGBUS.
         node = context.node
@@ -68,6 +69,15 @@ class RmaWindow:
         for rank in ranks:
             self.win.Rget(np.empty(1, np.uint8), rank, (0, 1, MPI.BYTE)).Wait()
         self._context.maximum([0], "the RMA window")
+
+    def tidy(self) -> None:
+        """Call with each use: now and then it lets MPI forget old requests. It never blocks.
+
+        Within a node, MPICH keeps a record of each one until the next flush of any kind.
+        """
+        self._uses += 1
+        if self._uses % TIDY_EVERY == 0:
+            self.win.Flush_local(self._context.rank)
 
     def free(self) -> None:
         """Complete what is under way, and give the window back. Collective."""

@@ -50,6 +50,7 @@ class Segment:
         self, context: Context, window: RmaWindow, link: Link, here: Place, there: Place
     ) -> None:
         self._win, self._rank, self._there = window.win, link.rank, there
+        self._tidy = window.tidy
         self._progress = context.farewell.comm.Iprobe
         self._counters = window.memory[here.counters :][: 4 * WORD].data.cast("q")
         self._values = np.zeros((4, 1), np.int64)
@@ -74,6 +75,7 @@ class Segment:
     def poll(self, epoch: int) -> bool:
         if self._epoch != epoch:
             self._epoch, self._gets, self._fetched_at = epoch, [], None
+            self._tidy()
             self._win.Sync()  # makes the packed data visible to a Get
             self._notify(READY, epoch)
             return False
