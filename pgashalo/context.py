@@ -166,6 +166,11 @@ class Context:
         """The largest of each value over all ranks."""
         if self._broken:
             raise self._broken
+        if self.farewell.said:
+            raise Error(
+                f"{what} comes too late: after MPI.Finalize, or in an exit handler that was "
+                "registered before the first pgashalo call"
+            )
         data = np.array(values, np.int64)
         request = self.comm.Iallreduce(MPI.IN_PLACE, data, MPI.MAX)
         self._step(request.Test, what, nap)

@@ -42,6 +42,7 @@ class Farewell:
     def __init__(self, comm: MPI.Intracomm) -> None:
         self.comm = comm
         self.steps = 0
+        self.said = False  # this rank has left, and MPI may be gone
         self.plans: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self.left: dict[int, Note] = {}
         # The next rank is told as well, and passes the word on if it meets a collective call.
@@ -77,6 +78,7 @@ class Farewell:
 
     def say(self) -> None:
         """Tell the neighbours that this rank is leaving."""
+        self.said = True
         exchanges = {serial: plan.finished for serial, plan in self.plans.items()}
         note = Note(self.comm.rank, self.steps, exchanges)
         self._sends += [self.comm.issend(note, rank) for rank in self.neighbours - {note.rank}]

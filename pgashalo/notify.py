@@ -103,7 +103,12 @@ class Waiter:
                 advance_all()
             now = perf_counter()
             waited, idle = now - began, now - active
-            if timeout is not None and waited >= timeout and not ready():
+            if timeout is not None and waited >= timeout:
+                self.poll()  # a program that polls with a time-out of zero gets no further
+                if ready():
+                    return
+                if check:
+                    check()
                 raise Timeout(f"timed out after {timeout:g} s: {explain() if explain else ''}")
             if waited < SPIN_SECONDS:
                 if not self.crowded:

@@ -28,6 +28,8 @@ class Resource:
 
     def close(self) -> None:
         """Free this and all that was made from it. Collective; a second call does nothing."""
+        if self._context.farewell.said:  # as in a `__del__`: leaving has freed what MPI held
+            self._closed = True
         if not self._closed:
             with self._context.together(f"{type(self).__name__}.close") as facts:
                 facts["which one to close"] = f"number {self._serial}"

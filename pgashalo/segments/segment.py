@@ -323,9 +323,6 @@ class Segment(Resource):
                 who = "every other rank" if source is None else f"rank {source}"
                 raise RankLeft(f"{who} has left the program: {explain()}")
 
-        if limit is not None:  # a program that polls never stays long enough for the loop's check
-            context.waiter.poll()
-            check()
         context.waiter.until(
             ready, explain, timeout=limit, check=check, nap=lambda ns: access.nap(first, end, ns)
         )

@@ -128,6 +128,19 @@ for call in [*(halo.exchange for halo in halos.values()), u.gather, grid.close]:
     assert result.returncode != 0 and result.stdout.count("noticed") == 5 * (ranks - 1), result
 
 
+def test_a_rank_that_polls_with_a_zero_time_out_notices_too():
+    text = """
+rank and sys.exit()
+halo.start()
+while True:
+    try:
+        halo.wait(timeout=0)
+    except ph.Timeout:
+        time.sleep(0.001)
+"""
+    assert "RankLeft: rank 1 has left" in program(2, text).stderr
+
+
 def test_exit_under_the_mpi4py_runner_still_aborts_at_once():
     text = "sys.exit(3) if rank else grid.comm.Barrier()"
     assert program(2, text, "-m", "mpi4py").returncode != 0
@@ -139,6 +152,10 @@ def test_exit_under_the_mpi4py_runner_still_aborts_at_once():
         "kept = u.data",
         "from mpi4py import MPI; MPI.Finalize(); assert u.data.sum() == 0",
         "for halo in halos.values(): rank and halo.start()",
+        "from mpi4py import MPI; import pytest\nwith grid: MPI.Finalize()\n"
+        "with pytest.raises(ph.Error, match='too late'): u.gather()",
+        "class Owner:\n  def __del__(self, g=grid, f=time.sleep, r=rank): f(r / 20); g.close()\n"
+        "owner = Owner()",
     ],
 )
 def test_leaving_without_close_is_silent(ending):

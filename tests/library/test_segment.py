@@ -432,6 +432,28 @@ def test_without_a_helper_thread():
     on_ranks(2, single_threaded, env={"MPI4PY_RC_THREAD_LEVEL": "funneled"})
 
 
+def beyond_2_gib(transport):
+    import pgashalo as ph
+
+    comm, nbytes = ph.world(), (2 << 30) + 16
+    with ph.Segment((nbytes + 8) * comm.rank, transport=transport) as segment:
+        if comm.rank == 0:
+            source = np.zeros(nbytes, np.uint8)
+            source[:: 1 << 28], source[-1] = np.arange(1, 10), 77
+            segment.write_notify(1, 0, source, 0)
+            segment.wait()
+            assert segment.fetch_add(1, nbytes - 8, 0) == 77 << 56
+        else:
+            segment.waitsome(0)
+            assert list(segment.data[:: 1 << 28]) == list(range(1, 10))
+
+
+@pytest.mark.huge
+@pytest.mark.parametrize("transport", ONE_NODE)
+def test_a_write_of_more_than_2_gib(transport):
+    on_ranks(2, beyond_2_gib, transport)
+
+
 def late_and_large():
     import pgashalo as ph
 
