@@ -28,6 +28,19 @@ def transfers(rank: int, view: Array, label: str, direction: Index = ()) -> list
     return [Transfer(rank, Strided.of(part), label, direction) for part in parts if part.size]
 
 
+def refuse_rebinding(field: object, name: str, value: Array) -> None:
+    """`u.interior += 1` ends by assigning the same array, which is harmless."""
+    if value is not getattr(field, name):
+        raise Error(f"a field's {name} cannot be replaced: assign to {name}[...]")
+
+
+def _fits(array: Array, dtype: np.dtype[Any]) -> bool:
+    """Whether `array` can become `dtype` by mere rounding. Integers go by their values."""
+    if array.dtype != dtype and array.dtype.kind in "iu" and dtype.kind in "iu":
+        return np.iinfo(dtype).min <= int(array.min()) and int(array.max()) <= np.iinfo(dtype).max
+    return np.can_cast(array.dtype, dtype, "same_kind")
+
+
 class Block:
     """One block of a field.
 
@@ -142,7 +155,7 @@ class Field(Resource):
 
     @data.setter
     def data(self, value: Array) -> None:
-        self._refuse_rebinding("data", value)
+        refuse_rebinding(self, "data", value)
 
     @property
     def interior(self) -> Array:
@@ -151,12 +164,7 @@ class Field(Resource):
 
     @interior.setter
     def interior(self, value: Array) -> None:
-        self._refuse_rebinding("interior", value)
-
-    def _refuse_rebinding(self, name: str, value: Array) -> None:
-        """`u.interior += 1` ends by assigning the same array, which is harmless."""
-        if value is not getattr(self, name):
-            raise Error(f"a field's {name} cannot be replaced: assign to {name}[...]")
+        refuse_rebinding(self, "interior", value)
 
     @property
     def slices(self) -> Slices:
@@ -201,8 +209,8 @@ class Field(Resource):
                 if array is None or whole.shape != self.shape:
                     given = "None" if array is None else f"shape {whole.shape}"
                     raise Error(f"scatter needs an array of shape {self.shape}, not {given}")
-                if not np.can_cast(whole.dtype, self.dtype, "same_kind"):
-                    raise Error(f"scatter cannot turn dtype {whole.dtype} into {self.dtype}")
+                if not _fits(whole, self.dtype):
+                    raise Error(f"scatter cannot turn these {whole.dtype} values into {self.dtype}")
                 sends = self._parts_of(whole.astype(self.dtype, copy=False), owned=False)
         receives = [
             t for block in self.blocks for t in transfers(root, block.interior, self._label)
@@ -219,7 +227,7 @@ class Field(Resource):
         return [s and p for s, p in zip(self.staggered, self.grid.periodic, strict=True)]
 
     def _agree_on_root(self, facts: dict[str, Any], root: int) -> int:
-        facts["the field"] = f"{self.name!r} (number {self._serial})"
+        facts["the field"] = f"number {self._serial}"  # its name may differ by rank
         facts["root"] = root = whole_number(root, "root")
         if root >= self._context.size:
             raise Error(f"root is {root}, but the communicator has {self._context.size} ranks")

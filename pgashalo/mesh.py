@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from .context import Context, communicator
 from .datatypes import Array, Strided, host_array, plain_dtype, solid_views
 from .errors import Error, whole_number
+from .field import refuse_rebinding
 from .mpi import MPI
 from .resource import Resource
 from .segments.shared import allocate_array
@@ -180,15 +181,27 @@ class MeshField(Resource):
         """All rows: the owned ones, then the ghosts."""
         return self._view(0)
 
+    @data.setter
+    def data(self, value: Array) -> None:
+        refuse_rebinding(self, "data", value)
+
     @property
     def interior(self) -> Array:
         """The owned rows."""
         return self._view(1)
 
+    @interior.setter
+    def interior(self, value: Array) -> None:
+        refuse_rebinding(self, "interior", value)
+
     @property
     def ghosts(self) -> Array:
         """The ghost rows."""
         return self._view(2)
+
+    @ghosts.setter
+    def ghosts(self, value: Array) -> None:
+        refuse_rebinding(self, "ghosts", value)
 
     def _free(self) -> None:
         del self._views

@@ -141,8 +141,34 @@ def misuse():
         assert (view == 8).all()
 
 
+def unusual_but_right():
+    import pgashalo as ph
+
+    me = ph.world().rank
+    with ph.Grid(200) as grid:
+        u = grid.field(dtype="u1", name=f"flags of rank {me}")
+        u.scatter(np.arange(200))
+        assert u.gather(root=1) is None or np.array_equal(u.interior, np.arange(100, 200))
+        for outside in (np.arange(200) - 1, np.arange(200) + 57):
+            with pytest.raises(ph.Error, match="cannot turn these int64 values into uint8"):
+                u.scatter(outside)
+    with ph.Mesh([me], [1 - me]) as mesh:
+        v = mesh.field()
+        v.data += 1
+        v.interior *= 3
+        v.ghosts -= 2
+        assert list(v.data) == [3, -1]
+        with pytest.raises(ph.Error, match="cannot be replaced"):
+            v.ghosts = np.zeros(1)
+
+
+def uses_and_misuses():
+    unusual_but_right()
+    misuse()
+
+
 def test_misuse_raises_and_views_outlive_close():
-    on_ranks(2, misuse)
+    on_ranks(2, uses_and_misuses)
 
 
 def test_without_an_mpi_the_message_says_what_to_do():
