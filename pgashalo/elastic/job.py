@@ -10,11 +10,13 @@ from time import perf_counter
 from types import TracebackType
 from typing import Any, NamedTuple, Self, TypeVar
 
+from .. import halo  # noqa: F401 - or a rank that starts asleep loads it while the others wait
 from ..context import borrowed, together
 from ..errors import Error, RankLeft, per_axis, seconds, whole_number
 from ..field import Block, Field
 from ..grid import Grid
 from ..mpi import MPI
+from ..segments.shared import Bytes, held_by_first_rank
 from ..transport.choice import transport_name
 from .director import NEVER, Change, Director, Order
 from .meter import Meter
@@ -66,6 +68,7 @@ class Job:
         self._director: Director | None = None
         self._grid: Grid | None = None
         self._order: Order | None = None
+        self._windows: list[Bytes] = []  # kept mapped until the other ranks have let go
         self._wanted: int | None = None
         self._meter: Meter | None = None
         self._unreported: int | None = None  # the bytes moved by a change that is just over
@@ -337,6 +340,8 @@ class Job:
                 verdict = order, director.next_stop(step)
         self._order, self.next_stop = context.comm.bcast(verdict)
         self._wanted, self._described = None, False
+        if self._order:
+            self._windows = held_by_first_rank(context)
         if balances:
             self._meter = Meter(step)
 
@@ -349,6 +354,7 @@ class Job:
             grid_of(state, own_move=bool(move))
             if self._director:
                 blueprint = Blueprint.of(state, grid, *order, own_move=bool(move))
+        self._windows = []  # frees the fields that the phase closed at its end
         try:
             self._announce(
                 Notice(self.step, self.next_stop, grid.comm.size, order.ranks, blueprint)
@@ -382,7 +388,10 @@ class Job:
                     change.grid.close()
                 self._set_size(notice.old_ranks)
                 return state
-        if old:
-            old.close()
+            self._windows = held_by_first_rank(context)
+            if old:
+                old.close()
+            context.maximum([0], "a change of the job")
+            self._windows = []
         self._grid, self._unreported = change.grid, change.bytes_moved
         return new if change.grid else None

@@ -12,6 +12,7 @@ import mmap
 import os
 import warnings
 import weakref
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,12 @@ from ..mpi import MPI
 from . import capacity
 
 Bytes = NDArray[np.uint8]
+
+# Linux keeps some tens of megabytes of freed pages for the core that freed them. On a virtual
+# machine that returns idle pages to its host, any others take forty times as long to touch. So
+# within a change of partition, one rank of the node both frees and takes the huge pages.
+RECYCLED_BYTES = 32 << 20
+ONE_NUMA_DOMAIN = not os.path.exists("/sys/devices/system/node/node1")
 
 _warned = False
 
@@ -65,6 +72,11 @@ def window_name(view: object) -> str | None:
 
 
 _names: dict[int, str] = {}
+
+
+def held_by_first_rank(context: Context) -> list[Bytes]:
+    """What to keep while others close their arrays, so that the node's first rank frees them."""
+    return [] if context.node.rank else list(array_windows.values())
 
 
 class SharedWindow:
@@ -113,6 +125,10 @@ class SharedWindow:
             if None in identities or len(set(identities)) > 1 or sum(needs) > min(rooms):
                 return None
             parts = _lay_out([need + more for need, more in zip(needs, spares, strict=True)])
+            if ONE_NUMA_DOMAIN and max(needs) >= lib.PH_HUGE_PAGE and sum(needs) <= RECYCLED_BYTES:
+                if node.rank == 0:
+                    _take_huge_pages(descriptor, parts, needs)
+                node.Barrier()
             memory = _back(descriptor, parts[-1].stop, parts[node.rank].start, nbytes)
         if not node.allreduce(memory is not None, MPI.LAND) or memory is None:
             return None
@@ -127,6 +143,15 @@ def _lay_out(sizes: list[int]) -> list[slice]:
         end = start + size
         parts.append(slice(start, end))
     return parts
+
+
+def _take_huge_pages(descriptor: int, parts: list[slice], needs: Sequence[int]) -> None:
+    """Put huge pages behind all the parts, as far as that works; `_back` does the rest."""
+    with contextlib.suppress(OSError, Error):
+        os.ftruncate(descriptor, parts[-1].stop)
+        memory = _map(descriptor, parts[-1].stop)
+        for part, nbytes in zip(parts, needs, strict=True):
+            lib.ph_collapse(address_of(memory) + part.start, nbytes)
 
 
 def _back(descriptor: int, total: int, start: int, nbytes: int) -> Bytes | None:
@@ -171,9 +196,12 @@ def warn_no_room(context: Context, what: str) -> None:
 def allocate_array(context: Context, nbytes: int, what: str) -> Bytes:
     """Zeroed memory for a user's arrays, in a shared window if that fits. Collective."""
     capacity.require(context, nbytes, what)
-    window = SharedWindow.allocate(context, nbytes) if context.node.size > 1 else None
+    # A huge page is quicker to get than a run of small ones, so a little waste is worth it.
+    whole = round_up(nbytes, lib.PH_HUGE_PAGE)
+    taken = whole if whole - nbytes <= nbytes // 6 else nbytes
+    window = SharedWindow.allocate(context, taken) if context.node.size > 1 else None
     with context.together("the allocation"):
-        memory = window.part(context.rank) if window else private_bytes(nbytes)
+        memory = (window.part(context.rank) if window else private_bytes(taken))[:nbytes]
     if window:
         window.publish()
     if context.maximum([window is None and context.node.size > 1], "the allocation")[0]:
