@@ -17,6 +17,13 @@ from .state import LANES, State, node_field, zone_field
 
 VOLUME_STATUS, VISCOSITY_STATUS = 255, 254
 
+GRADIENT_GHOSTS = {
+    direction: [axis]
+    for side in (-1, 1)
+    for axis, direction in enumerate([(0, 0, side), (0, side, 0), (side, 0, 0)])
+}
+"""The limiter reads the gradients along x, y and z from the neighbours on that axis alone."""
+
 
 class Breakdown(ph.Error):
     """The solution has failed in some zone. Raised on every rank; `status` is the reference's."""
@@ -57,16 +64,15 @@ class Simulation:
             self._kernels = choose_kernels(kernels)
         self._force = node_field(grid, "force")
         self._motion = zone_field(grid, "motion", lib.MOTION_COMPONENTS)
-        # The limiter reads each gradient along its own axis alone, so only that has ghosts.
-        self._gradients = [
-            grid.field(halo=(0, 0, 1), align=8 * LANES, padding=(0, 0, LANES), name="gradient x"),
-            grid.field(halo=(0, 1, 0), align=8 * LANES, name="gradient y"),
-            grid.field(halo=(1, 0, 0), align=8 * LANES, name="gradient z"),
-        ]
-        for scratch in self._force, self._motion, *self._gradients:
+        # The kernels write whole vectors, which must not reach the next row's ghost.
+        layout: dict[str, Any] = {"component_axis": 2, "padding": (0, 0, 0, LANES - 2)}
+        self._gradients = grid.field(1, components=3, align=8 * LANES, name="gradients", **layout)
+        for scratch in self._force, self._motion, self._gradients:
             scratch.data[..., :1] = 0  # page faults belong to the set-up, not to the first cycle
         self._shared_nodes = ph.Halo(self._force, transport=transport)
-        self._gradient_halo = ph.Halo(*self._gradients, stencil="star", transport=transport)
+        self._gradient_halo = ph.Halo(
+            self._gradients, stencil="star", components=GRADIENT_GHOSTS, transport=transport
+        )
         self._mine = np.full(lib.FOUND_COMPONENTS, math.inf)
         if state.owns_zones:
             self._mine[lib.FOUND_COURANT] = state.clock.courant_limit
@@ -126,7 +132,7 @@ class Simulation:
         """Release the scratch fields and their halos, and leave the state as it is. Collective."""
         self._block = None
         halos = self._shared_nodes, self._gradient_halo
-        for scratch in *halos, self._force, self._motion, *self._gradients:
+        for scratch in *halos, self._force, self._motion, self._gradients:
             scratch.close()
 
     def _breakdown(self, found: list[float]) -> Breakdown:
@@ -161,7 +167,7 @@ class Simulation:
             "force": _padded(self._force),
             "gas": _padded(state.gas),
             "motion": _padded(self._motion),
-            "gradient": [_padded(gradient) for gradient in self._gradients],
+            "gradient": [describe(self._gradients.interior[:, :, axis]) for axis in range(3)],
             "region": _padded(state.region),
             "found": ffi.cast("double *", self._mine.ctypes.data),
         }
