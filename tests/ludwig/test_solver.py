@@ -70,6 +70,8 @@ CASES = {
     "long rows": fluid(size=(5, 4, 27), relaxation="trt", walls=SLIP),
     "long rows, moving": fluid(size=(4, 5, 24), walls=MOVING),
     "many strips": fluid(size=(3, 20, 520), pulse_amplitude=(1e-3, 0, 0), pulse_frequency=0.1),
+    "walled mixture": mixture(fluid(size=(4, 5, 17), walls=MOVING), method="symmetric_lb"),
+    "solid layers": fluid(size=(4, 5, 18), porous=Porous(structure="wall_z")),
     "leaking": fluid(periodic=(0, 1, 0)),
     "7 points": mixture(gradient="3d_7pt_fluid", advection_order=3),
     "27 points": mixture(

@@ -32,20 +32,32 @@ INLINE bool all_clear(const uint32_t *links, ptrdiff_t k, ptrdiff_t end)
     return k + LANES <= end && !(links && lanes_of(links + k).any);
 }
 
+INLINE words first_lanes(ptrdiff_t count)
+{
+    static const uint32_t EDGE[2 * LB_WIDEST] = {~0u, ~0u, ~0u, ~0u, ~0u, ~0u, ~0u, ~0u};
+    return lanes_of(EDGE + LB_WIDEST - count).words;
+}
+
 INLINE lanes lanes_at(const uint32_t *links, ptrdiff_t k, ptrdiff_t end)
 {
     lanes sites = links ? lanes_of(links + k) : ALL_CLEAR;
     if (k + LANES > end) {
-        static const uint32_t EDGE[2 * LB_WIDEST] = {~0u, ~0u, ~0u, ~0u, ~0u, ~0u, ~0u, ~0u};
-        const words inside = lanes_of(EDGE + LB_WIDEST - (end - k)).words;
+        const words inside = first_lanes(end - k);
         sites.words = (sites.words & inside) | (SOLID & ~inside);
         sites.any |= SOLID;
     }
     return sites;
 }
 
+/* With a constant for `any`, the code for the other bits is never compiled. */
+INLINE lanes at_most(lanes sites, uint32_t any)
+{
+    sites.any = any;
+    return sites;
+}
+
 INLINE bool any_blocked(lanes sites, int p) { return sites.any >> p & 1; }
-INLINE mask blocked(lanes sites, int p) { return has_any(sites.words, 1u << p); }
+INLINE mask blocked(lanes sites, int p) { return has_bit(sites.words, p); }
 INLINE mask unblocked(lanes sites, int p) { return has_none(sites.words, 1u << p); }
 INLINE mask fluid_lanes(lanes sites) { return has_none(sites.words, SOLID); }
 

@@ -24,10 +24,7 @@ INLINE vec choose(mask where, vec yes, vec no) { return _mm512_mask_blend_pd(whe
 INLINE vec only(mask where, vec v) { return _mm512_maskz_mov_pd(where, v); }
 INLINE void store_where(mask where, double *at, vec v) { _mm512_mask_storeu_pd(at, where, v); }
 
-INLINE mask has_any(words w, uint32_t wanted)
-{
-    return _mm256_test_epi32_mask((__m256i)w, _mm256_set1_epi32(wanted));
-}
+INLINE mask has_bit(words w, int bit) { return _mm256_movepi32_mask((__m256i)(w << (31 - bit))); }
 
 INLINE mask has_none(words w, uint32_t unwanted)
 {
@@ -51,7 +48,10 @@ INLINE mask has_none(words w, uint32_t unwanted)
     return (__builtin_convertvector(w, bits) & unwanted) == 0;
 }
 
-INLINE mask has_any(words w, uint32_t wanted) { return ~has_none(w, wanted); }
+INLINE mask has_bit(words w, int bit)
+{
+    return (mask)(__builtin_convertvector(w, bits) << (63 - bit)) < 0;
+}
 #endif
 
 INLINE double total(vec v)

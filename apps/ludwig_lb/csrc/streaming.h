@@ -16,9 +16,7 @@
 
 /* The slots of a site, as offsets from A[0](x). */
 typedef struct {
-    ptrdiff_t open[Q];
-    ptrdiff_t onward[PAIRS + 1]; /* open[p + 1] - open[p] */
-    ptrdiff_t component;
+    ptrdiff_t open[Q], component;
     bool odd;
 } slots;
 
@@ -26,72 +24,76 @@ INLINE slots slots_of(const lb_array *f, bool odd)
 {
     slots s = {.component = f->component, .odd = odd};
     UNROLLED (int p = 0; p < Q; p++) s.open[p] = slot_offset(f, p, odd);
-    UNROLLED (int p = 1; p < PAIRS; p++) s.onward[p] = s.open[p + 1] - s.open[p];
     return s;
 }
 
-/* The slots that populations p and opposite p are read from. They lie symmetrically about a point,
- * and consecutive velocities differ in just four ways, so a walk through them fits in registers. */
+/* A walk through two opposite slots at a time. They lie symmetrically about a point, and
+ * consecutive velocities differ in just four ways, so the whole walk fits in registers. */
 typedef struct {
-    double *ahead, *back;
-} pair;
+    double *ahead, *back; /* the slots of p and of opposite p */
+    ptrdiff_t steps[4];
+} walk;
 
-INLINE pair moved(pair at, ptrdiff_t by)
+INLINE walk open_slots(const slots *s, double *site)
 {
-    return (pair){pinned(at.ahead + by), pinned(at.back - by)};
+    const ptrdiff_t *at = s->open;
+    const ptrdiff_t steps[] = {at[2] - at[1], at[3] - at[2], at[6] - at[5], at[9] - at[8]};
+    return (walk){site + at[1], site + at[Q - 1], {steps[0], steps[1], steps[2], steps[3]}};
 }
 
-INLINE pair next_open(const slots *s, double *site, pair at, int p)
+INLINE walk own_slots(const slots *s, double *site)
 {
-    static const int SAME_STEP_AS[PAIRS] = {0, 1, 2, 2, 1, 5, 2, 2, 8};
-    if (p == 1) return (pair){pinned(site + s->open[1]), pinned(site + s->open[Q - 1])};
-    return moved(at, s->onward[SAME_STEP_AS[p - 1]]);
+    const ptrdiff_t step = s->component;
+    return (walk){site + step, site + (Q - 1) * step, {step, step, step, step}};
 }
 
-INLINE pair next_own(const slots *s, double *site, pair at, int p)
+/* Go from the pair before p to p. */
+INLINE void reach(walk *w, int p)
 {
-    return moved(p == 1 ? (pair){site, site + Q * s->component} : at, s->component);
+    static const int STEP_TO[PAIRS + 1] = {[2] = 0, 1, 1, 0, 2, 1, 1, 3};
+    const ptrdiff_t step = p > 1 ? w->steps[STEP_TO[p]] : 0;
+    w->ahead = pinned(w->ahead + step);
+    w->back = pinned(w->back - step);
 }
 
-INLINE bool any_bounced(const slots *s, lanes sites, int p)
+/* Load a vector, and bring the line after the next into the first-level cache. */
+INLINE vec load_ahead(const double *at)
 {
-    return s->odd && any_blocked(sites, p);
+    __builtin_prefetch(at + 2 * LB_WIDEST, 1);
+    return load(at);
 }
 
-INLINE void pull(const slots *s, double *site, lanes sites, vec f[Q])
+/* `bounce` tells that the sweep is odd, and that some links may be blocked. */
+INLINE void pull(const slots *s, double *site, lanes sites, bool bounce, vec f[Q])
 {
-    pair open = {0}, own = {0};
-    f[0] = load(site);
+    walk open = open_slots(s, site), own = own_slots(s, site);
+    f[0] = load_ahead(site);
     UNROLLED (int p = 1; p <= PAIRS; p++) {
-        const int q = Q - p;
-        open = next_open(s, site, open, p);
-        if (sites.any) own = next_own(s, site, own, p);
-        f[p] = load(open.ahead);
-        f[q] = load(open.back);
-        if (any_bounced(s, sites, q)) f[p] = choose(blocked(sites, q), load(own.ahead), f[p]);
-        if (any_bounced(s, sites, p)) f[q] = choose(blocked(sites, p), load(own.back), f[q]);
+        reach(&open, p);
+        f[p] = load_ahead(open.ahead);
+        f[Q - p] = load_ahead(open.back);
+        if (!bounce) continue;
+        reach(&own, p);
+        f[p] = choose(blocked(sites, Q - p), load_ahead(own.ahead), f[p]);
+        f[Q - p] = choose(blocked(sites, p), load_ahead(own.back), f[Q - p]);
     }
 }
 
-INLINE void send(const slots *s, lanes sites, int p, vec f, double *open, double *own)
+/* The open slot of a blocked link is a solid site's, and may take anything. */
+INLINE void push(const slots *s, double *site, lanes sites, bool bounce, const vec f[Q])
 {
-    if (any_bounced(s, sites, p)) {
-        store_where(has_none(sites.words, SOLID | 1u << p), open, f);
-        store_where(blocked(sites, p), own, f);
-    } else {
-        store_fluid(sites, open, f);
-    }
-}
-
-INLINE void push(const slots *s, double *site, lanes sites, const vec f[Q])
-{
-    pair open = {0}, own = {0};
+    walk open = open_slots(s, site), own = own_slots(s, site);
     store_fluid(sites, site, f[0]);
     UNROLLED (int p = 1; p <= PAIRS; p++) {
-        open = next_open(s, site, open, p);
-        if (sites.any) own = next_own(s, site, own, p);
-        send(s, sites, p, f[p], open.back, own.back);
-        send(s, sites, Q - p, f[Q - p], open.ahead, own.ahead);
+        reach(&open, p);
+        store_fluid(sites, open.ahead, f[Q - p]);
+        store_fluid(sites, open.back, f[p]);
+    }
+    if (!bounce) return;
+    UNROLLED (int p = 1; p <= PAIRS; p++) {
+        reach(&own, p);
+        store_where(blocked(sites, Q - p), own.ahead, f[Q - p]);
+        store_where(blocked(sites, p), own.back, f[p]);
     }
 }
 
@@ -106,14 +108,62 @@ INLINE void tally_links(lanes sites, const vec f[Q], vec momentum[3])
     }
 }
 
+/* The links that a wall at the lower (-1) or the upper (+1) end of the rows blocks. */
+INLINE uint32_t end_wall(int side)
+{
+    uint32_t links = 0;
+    UNROLLED (int p = 1; p < Q; p++) links |= (uint32_t)(C[p][Z] == side) << p;
+    return links;
+}
+
+/* Whether nothing but such walls blocks any link of the sites from `first` to `last`. */
+INLINE bool only_end_walls(const uint32_t *links, ptrdiff_t first, ptrdiff_t last)
+{
+    if (links[first] && links[first] != end_wall(-1)) return false;
+    if (links[last] && links[last] != end_wall(1)) return false;
+    words any = {0};
+    ptrdiff_t k = first + 1;
+    for (; k + LANES <= last; k += LANES) any |= lanes_of(links + k).words;
+    if (k < last) any |= lanes_of(links + k).words & first_lanes(last - k);
+    uint32_t found[LANES];
+    memcpy(found, &any, sizeof found);
+    return !lanes_of(found).any;
+}
+
+/* The site at such a wall borrows the open slots in the wall, so that its row needs no masks: what
+ * it gets back is copied there before an odd sweep, and what it sent is taken back after any.
+ * Only then is the wall's `momentum` given, to add to as tally_links does. */
+INLINE void cross_wall(const slots *s, double *site, int side, double *momentum)
+{
+    walk open = open_slots(s, site), own = own_slots(s, site);
+    double sum[3] = {-0.0, -0.0, -0.0};
+    UNROLLED (int p = 1; p <= PAIRS; p++) {
+        reach(&open, p);
+        reach(&own, p);
+        if (!C[p][Z]) continue;
+        const int link = C[p][Z] == side ? p : Q - p;
+        double *borrowed = link == p ? open.back : open.ahead;
+        double *slot = link == p ? own.back : own.ahead;
+        if (!momentum) {
+            *borrowed = *slot;
+            continue;
+        }
+        const double sent = *slot = *borrowed;
+        UNROLLED (int a = X; a <= Z; a++)
+            if (C[link][a]) sum[a] += C[link][a] * (sent - weight(p));
+    }
+    if (momentum)
+        UNROLLED (int a = X; a <= Z; a++) momentum[a] += sum[a];
+}
+
 /* A row that is joined end to end borrows the ghost cells at its ends while it is in the cache:
  * the slots across the seam are copied there before an odd sweep of the row, and back after it. */
 INLINE void cross_seam(const slots *s, double *row, const uint32_t *links, ptrdiff_t length,
                        bool back)
 {
-    pair open = {0};
+    walk open = open_slots(s, row);
     UNROLLED (int p = 1; p <= PAIRS; p++) {
-        open = next_open(s, row, open, p);
+        reach(&open, p);
         UNROLLED (int sign = 1; sign >= -1; sign -= 2) {
             const int cz = sign * C[p][Z], source = sign > 0 ? Q - p : p;
             const ptrdiff_t k = cz > 0 ? 0 : length - 1;

@@ -5,18 +5,15 @@
 /* What a sweep does to each site. The first is the second without its options. */
 enum job { PLAIN_M10, ANY_FLUID, ORDER_PARAMETER, MOMENTS };
 
+/* A sweep's constants and sums, and the current row of each field. */
 typedef struct {
-    vec solid[3], probe; /* as in lb_tally */
-} sums;
-
-/* A sweep's constants and sums, and the current row of each array. */
-typedef struct {
+    const lb_lattice *lattice;
     const lb_fluid *fluid;
     slots slots;
     rates rates;
     vec force[3];
-    sums sums;
-    const lb_lattice *lattice;
+    vec solid[3], probe;
+    double end_walls[3]; /* joins `solid` */
     double *rho, *u;
     const double *local_force, *potentials, *phi;
 } sweep;
@@ -71,11 +68,11 @@ INLINE void collide_any(const sweep *s, ptrdiff_t k, lanes sites, vec f[Q])
         populations_with_ghosts(&before, &after, &r, fluid->ludwig_defect, f);
 }
 
-INLINE void visit(enum job job, const sweep *s, const slots *slots, double *row, ptrdiff_t k,
-                  lanes sites, sums *sums)
+/* `bounce` is as for `pull`. */
+INLINE void visit(enum job job, sweep *s, double *row, ptrdiff_t k, lanes sites, bool bounce)
 {
     vec f[Q];
-    pull(slots, row + k, sites, f);
+    pull(&s->slots, row + k, sites, bounce, f);
     if (job == MOMENTS) {
         moments m = moments_of(f);
         record(s, k, sites, m.rho, m.j);
@@ -91,55 +88,64 @@ INLINE void visit(enum job job, const sweep *s, const slots *slots, double *row,
             collide_plain(s, f);
         else
             collide_any(s, k, sites, f);
-        sums->probe += sites.any ? only(fluid_lanes(sites), f[0]) : f[0];
-        tally_links(sites, f, sums->solid);
+        s->probe += sites.any ? only(fluid_lanes(sites), f[0]) : f[0];
+        tally_links(sites, f, s->solid);
     }
-    push(slots, row + k, sites, f);
+    push(&s->slots, row + k, sites, bounce, f);
 }
 
-/* Sites k to `end` of the row (i, j), and slots of a later row to fetch from memory meanwhile.
- * The processor's own prefetching does not keep up with 19 streams. */
+/* The slots of a later row, to fetch from memory during this one: the processor's own prefetching
+ * does not keep up with 19 streams. */
 typedef struct {
-    ptrdiff_t i, j, k, end;
-    const double *later;      /* or NULL */
-    const ptrdiff_t *offsets; /* of HALF of its slots, or of `all` */
+    const double *row;        /* NULL for none */
+    const uint32_t *links;    /* or NULL */
+    const ptrdiff_t *offsets; /* of HALF of the slots, or of `all` */
     bool all;
-} task;
+} lookahead;
 
 enum { HALF = Q / 2 + 1 };
-enum { SECOND_LEVEL = 2 }; /* the cache to fetch into */
 enum { LEAD = 2 };         /* rows from the one that is swept to the one that is fetched */
-enum { STRIP_BYTES = 500000 }; /* of one plane of a strip in collide_twice */
+enum { SECOND_LEVEL = 2 }; /* the cache to fetch into */
 
-INLINE void prefetch(const double *site, const ptrdiff_t *offsets, bool all)
+INLINE void prefetch(const lookahead *later, ptrdiff_t k)
 {
+    const double *site = later->row + k;
+    const ptrdiff_t *offsets = later->offsets;
     UNROLLED (int p = 0; p < HALF; p++) __builtin_prefetch(site + offsets[p], 1, SECOND_LEVEL);
-    if (all)
+    if (later->all)
         UNROLLED (int p = HALF; p < Q; p++) __builtin_prefetch(site + offsets[p], 1, SECOND_LEVEL);
+    if (later->links) __builtin_prefetch(later->links + k, 0, SECOND_LEVEL);
 }
 
-/* The links that a wall at the lower (-1) or the upper (+1) end of the rows blocks. */
-INLINE uint32_t end_wall(int side)
+INLINE void visit_sites(enum job job, sweep *s, double *row, const uint32_t *links, ptrdiff_t k,
+                        ptrdiff_t end, const lookahead *later)
 {
-    uint32_t links = 0;
-    UNROLLED (int p = 1; p < Q; p++) links |= (uint32_t)(C[p][Z] == side) << p;
-    return links;
+    for (; k < end; k += LANES) {
+        if (later->row && k % LB_WIDEST == 0) prefetch(later, k);
+        if (all_clear(links, k, end)) {
+            visit(job, s, row, k, ALL_CLEAR, false);
+            continue;
+        }
+        const lanes sites = lanes_at(links, k, end);
+        if (job == PLAIN_M10 && !links) /* the end of the row */
+            visit(job, s, row, k, at_most(sites, SOLID), false);
+        else if (sites.all & SOLID)
+            continue;
+        else if (s->slots.odd)
+            visit(job, s, row, k, at_most(sites, ~0u), true);
+        else
+            visit(job, s, row, k, at_most(sites, ~0u), false);
+    }
 }
 
-/* With a constant for `any`, `visit` is compiled without what concerns the other links. */
-INLINE lanes at_most(lanes sites, uint32_t any)
-{
-    sites.any = any;
-    return sites;
-}
-
-INLINE void visit_row(enum job job, sweep *s, const task *t)
+INLINE void visit_row(enum job job, sweep *s, const lb_box *box, ptrdiff_t i, ptrdiff_t j,
+                      const lookahead *later)
 {
     const lb_lattice *lattice = s->lattice;
     const lb_fluid *fluid = s->fluid;
-    const ptrdiff_t i = t->i, j = t->j, end = t->end;
-    const uint32_t *links = links_of(&lattice->links, i, j);
     const slots *slots = &s->slots;
+    const ptrdiff_t first = box->lo[2], last = box->hi[2] - 1;
+    const uint32_t *links = links_of(&lattice->links, i, j);
     double *row = row_of(&lattice->f, i, j);
     if (job != PLAIN_M10) {
         s->rho = row_of(&fluid->rho, i, j);
@@ -148,34 +154,26 @@ INLINE void visit_row(enum job job, sweep *s, const task *t)
         s->potentials = row_of(&fluid->potentials, i, j);
         s->phi = row_of(&fluid->phi, i, j);
     }
-    const uint32_t lower = end_wall(-1), upper = end_wall(1) | SOLID;
-    const bool flow = job == PLAIN_M10 || job == ANY_FLUID;
     const bool seam = slots->odd && lattice->wrap;
+    const bool simple = links && job != MOMENTS && only_end_walls(links, first, last);
+    const bool lower = simple && links[first], upper = simple && links[last];
+
     if (seam) cross_seam(slots, row, links, lattice->wrap, false);
-    for (ptrdiff_t k = t->k; k < end; k += LANES) {
-        if (t->later && k % LB_WIDEST == 0) prefetch(t->later + k, t->offsets, t->all);
-        if (all_clear(links, k, end)) {
-            visit(job, s, slots, row, k, ALL_CLEAR, &s->sums);
-            continue;
-        }
-        lanes sites = lanes_at(links, k, end);
-        if (sites.all & SOLID) continue;
-        if (flow && !(sites.any & ~lower))
-            visit(job, s, slots, row, k, at_most(sites, lower), &s->sums);
-        else if (flow && !(sites.any & ~upper))
-            visit(job, s, slots, row, k, at_most(sites, upper), &s->sums);
-        else
-            visit(job, s, slots, row, k, at_most(sites, ~0u), &s->sums);
-    }
+    if (lower && slots->odd) cross_wall(slots, row + first, -1, NULL);
+    if (upper && slots->odd) cross_wall(slots, row + last, 1, NULL);
+    visit_sites(job, s, row, simple ? NULL : links, first, last + 1, later);
+    if (lower) cross_wall(slots, row + first, -1, s->end_walls);
+    if (upper) cross_wall(slots, row + last, 1, s->end_walls);
     if (seam && job != MOMENTS) cross_seam(slots, row, links, lattice->wrap, true);
 }
 
-typedef void row_kernel(sweep *, const task *);
+typedef void row_kernel(sweep *, const lb_box *, ptrdiff_t i, ptrdiff_t j, const lookahead *);
 
 #define ROW_KERNEL(name, job)                                                                      \
-    static __attribute__((noinline)) TARGET void name(sweep *restrict s, const task *t)            \
+    static __attribute__((noinline)) TARGET void name(                                             \
+        sweep *restrict s, const lb_box *box, ptrdiff_t i, ptrdiff_t j, const lookahead *later)    \
     {                                                                                              \
-        visit_row(job, s, t);                                                                      \
+        visit_row(job, s, box, i, j, later);                                                       \
     }
 ROW_KERNEL(plain_row, PLAIN_M10)
 ROW_KERNEL(any_row, ANY_FLUID)
@@ -202,8 +200,8 @@ static TARGET void begin(sweep *s, const lb_lattice *lattice, const lb_fluid *fl
 
 static TARGET void add_up(const sweep *s, lb_tally *tally)
 {
-    for (int a = X; a <= Z; a++) tally->solid[a] += 2.0 * total(s->sums.solid[a]);
-    tally->probe += total(s->sums.probe);
+    for (int a = X; a <= Z; a++) tally->solid[a] += 2.0 * (total(s->solid[a]) + s->end_walls[a]);
+    tally->probe += total(s->probe);
 }
 
 INLINE bool has_row(const lb_box *box, ptrdiff_t i, ptrdiff_t j)
@@ -212,21 +210,25 @@ INLINE bool has_row(const lb_box *box, ptrdiff_t i, ptrdiff_t j)
 }
 
 /* The row of the box that comes LEAD after (i, j), if each plane is taken from `first` to `end`. */
-INLINE const double *later_row(const lb_array *f, const lb_box *box, ptrdiff_t i, ptrdiff_t j,
-                               ptrdiff_t first, ptrdiff_t end)
+INLINE lookahead after(const sweep *s, const lb_box *box, ptrdiff_t i, ptrdiff_t j, ptrdiff_t first,
+                       ptrdiff_t end)
 {
     for (j += LEAD; j >= end; j -= end - first) i++;
-    return has_row(box, i, j) ? row_of(f, i, j) : NULL;
+    if (!has_row(box, i, j)) return (lookahead){.offsets = s->slots.open};
+    const lb_lattice *lattice = s->lattice;
+    return (lookahead){row_of(&lattice->f, i, j), links_of(&lattice->links, i, j), s->slots.open,
+                       true};
 }
 
 static TARGET void run(row_kernel *kernel, const lb_lattice *lattice, const lb_fluid *fluid,
                        const lb_box *box, lb_tally *tally)
 {
+    if (box->lo[2] >= box->hi[2]) return;
     sweep s;
     begin(&s, lattice, fluid, lattice->odd);
     FOR_EACH_ROW (box, i, j) {
-        const double *later = later_row(&lattice->f, box, i, j, box->lo[1], box->hi[1]);
-        kernel(&s, &(task){i, j, box->lo[2], box->hi[2], later, s.slots.open, true});
+        const lookahead later = after(&s, box, i, j, box->lo[1], box->hi[1]);
+        kernel(&s, box, i, j, &later);
     }
     if (tally) add_up(&s, tally);
 }
@@ -248,29 +250,31 @@ static TARGET void take_moments(const lb_lattice *lattice, const lb_fluid *fluid
     run(moments_row, lattice, fluid, box, NULL);
 }
 
-/* The odd sweep of row (i, j) may follow the even one of row (i + 1, j + 1), and finds its slots in
+enum { STRIP_BYTES = 200000 }; /* of a plane of a strip: three fit the second-level cache */
+
+/* The odd sweep of row (i - 1, j - 1) may follow the even one of row (i, j), and finds its slots in
  * the cache if the planes are narrow. So the block is taken in strips along y. Both sweeps fetch a
  * half of a row that is yet to come, which keeps the memory busy while they compute. */
 static TARGET void collide_twice(const lb_lattice *lattice, const lb_fluid fluid[2],
                                  const lb_box box[2], lb_tally tally[2])
 {
-    const lb_array *f = &lattice->f;
     const lb_box *even = box, *odd = box + 1;
+    if (odd->lo[2] >= odd->hi[2]) return;
     row_kernel *kernel = kernel_for(fluid);
     sweep s[2];
     for (int n = 0; n < 2; n++) begin(s + n, lattice, fluid + n, n);
 
-    const ptrdiff_t width = STRIP_BYTES / (Q * sizeof(double) * f->row[1]) + 4;
-    const ptrdiff_t *low = s->slots.open, *high = low + Q - HALF;
+    const ptrdiff_t width = STRIP_BYTES / (Q * sizeof(double) * lattice->f.row[1]) + LEAD + 2;
     for (ptrdiff_t first = odd->lo[1]; first <= odd->hi[1]; first += width) {
         const ptrdiff_t end = first + width <= odd->hi[1] ? first + width : odd->hi[1] + 1;
         for (ptrdiff_t i = odd->lo[0]; i <= odd->hi[0]; i++) {
             for (ptrdiff_t j = first; j < end; j++) {
-                const double *later = later_row(f, even, i, j, first, end);
-                if (has_row(even, i, j))
-                    kernel(s, &(task){i, j, even->lo[2], even->hi[2], later, low, false});
-                if (has_row(odd, i - 1, j - 1))
-                    kernel(s + 1, &(task){i - 1, j - 1, odd->lo[2], odd->hi[2], later, high, false});
+                lookahead later = after(s, even, i, j, first, end);
+                later.all = false;
+                if (has_row(even, i, j) && even->lo[2] < even->hi[2]) kernel(s, even, i, j, &later);
+                later.offsets += Q - HALF;
+                later.links = NULL;
+                if (has_row(odd, i - 1, j - 1)) kernel(s + 1, odd, i - 1, j - 1, &later);
             }
         }
     }
