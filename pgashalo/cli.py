@@ -34,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             from .mpi import world
 
             console.among(world())
-        args = console.parse(parser, words)
+        args = console.parse(parser, words or ["--help"])
         return int(args.run(args))
     except Error as error:
         return console.fail(error)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import importlib
 import os
+import sys
 from collections.abc import Sequence
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the ranks fill the cores, so BLAS should not
@@ -36,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             command = commands.add_parser(name, help=summary, description=summary)
             module.add_arguments(command)
             command.set_defaults(run=module.run)
-        args = console.parse(parser, argv)
+        args = console.parse(parser, (sys.argv[1:] if argv is None else argv) or ["--help"])
         return int(args.run(args))
     except ph.Error as error:
         return console.fail(error)

@@ -77,8 +77,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_output_arguments(parser)
 
 
-def _installed(name: str) -> bool:
-    return name not in PEERS or importlib.util.find_spec(PEERS[name][0]) is not None
+def _lacking(name: str) -> str | None:
+    """What a variant needs that is not here."""
+    if (
+        name == "alltoallw-init"
+        and MPI.Get_version() < (4, 0)
+        and not _has_persistent_collectives()
+    ):
+        return "an MPI with persistent collectives"
+    if name in PEERS and importlib.util.find_spec(PEERS[name][0]) is None:
+        return f"the package {PEERS[name][0]}"
+    return None
+
+
+def _has_persistent_collectives() -> bool:
+    vendor, version = MPI.get_vendor()
+    return vendor == "Open MPI" and version >= (5,)  # which has them, but claims only MPI 3.1
 
 
 def _time_case(
@@ -105,9 +119,9 @@ def _middle(runs: Sequence[dict[str, Any]]) -> dict[str, Any]:
 
 def run(args: argparse.Namespace) -> int:
     world = ph.world()
-    names = args.variants or [n for n in VARIANTS if n not in ("rma", "p2p") and _installed(n)]
-    for name in itertools.filterfalse(_installed, names):
-        raise ph.Error(f"variant {name} needs the package {PEERS[name][0]}")
+    names = args.variants or [n for n in VARIANTS if n not in ("rma", "p2p") and not _lacking(n)]
+    for name in filter(_lacking, names):
+        raise ph.Error(f"variant {name} needs {_lacking(name)}")
     if min(args.edges) < 2:
         raise ph.Error("--edges start at 2")
     largest = 8 * (max(args.edges) + 2) ** 3 * max(args.components)
