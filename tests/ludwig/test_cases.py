@@ -20,23 +20,28 @@ def test_our_cases(ranks, tmp_path):
 
 
 @slow
-@pytest.mark.parametrize("ranks", counts())
-@pytest.mark.parametrize("tier", "ABC")
+@pytest.mark.parametrize(
+    ("tier", "ranks"),
+    [
+        pytest.param(tier, ranks, marks=huge if ranks == 8 and tier != "A" else ())
+        for tier in "ABC"
+        for ranks in (1, 2, 3, 8)
+    ],
+)
 def test_ludwigs_cases(tier, ranks, tmp_path):
     folders = [f for f in cases(f"{tier}/[is]*") if f.name != LONGEST]
     check_cases(folders, tmp_path, ranks)
 
 
 @slow
-@pytest.mark.parametrize("ranks", counts())
+@pytest.mark.parametrize("ranks", counts(on_1=huge))  # one rank has no link for them to carry
 @pytest.mark.parametrize("transport", TRANSPORTS)
 def test_periodic_cases_on_each_transport(transport, ranks, tmp_path):
     folders = cases("A/serial-dist-*", "A/own-m10-bulk")
     check_cases(folders, tmp_path, ranks, "--transport", transport)
 
 
-@huge
-@pytest.mark.parametrize("ranks", counts())
+@pytest.mark.parametrize("ranks", counts(on_1=slow, on_2=huge, on_3=huge, on_8=huge))
 def test_the_long_calibration(ranks, tmp_path):
     check_cases(cases(f"C/{LONGEST}"), tmp_path, ranks)
 
