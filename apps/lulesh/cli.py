@@ -18,24 +18,23 @@ ERROR_STATUS = 255
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line on all ranks, and return the exit status."""
-    speaks, options = True, None
+    console, job = ph.Console("lulesh"), None
     try:
         comm = ph.world()
-        speaks = comm.rank == 0
-        options = parse(argv, comm.size)
-        if options:
+        console.among(comm)
+        if options := parse(argv, comm.size):
             job = open_job(options, comm)
-            speaks = speaks and not job.spawned
-            run(options, job)
-        elif speaks:
+            run(options, job, console)
+        elif comm.rank == 0:
             build_parser().print_help()
+        status = 0
     except ph.Error as error:
-        if speaks:
-            print(f"lulesh: {error}", file=sys.stderr, flush=True)
-        return error.status if isinstance(error, Breakdown) else ERROR_STATUS
+        status = console.fail(error, error.status if isinstance(error, Breakdown) else ERROR_STATUS)
     except (KeyboardInterrupt, BrokenPipeError) as stop:
-        if ph.world().size > 1 or (options and options.schedule != ph.Schedule()):
+        if ph.world().size > 1 or (job and (job.spawned or job.changes)):
             raise  # which aborts the ranks that wait for this one, spawned ones included
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # nothing left to flush
         return 128 + (signal.SIGINT if isinstance(stop, KeyboardInterrupt) else signal.SIGPIPE)
-    return 0
+    if job:
+        job.close()  # after an error too, for the ranks that sleep
+    return status

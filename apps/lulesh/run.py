@@ -34,24 +34,19 @@ def open_job(options: Options, comm: MPI.Comm) -> ph.Job:
     )
 
 
-def run(options: Options, job: ph.Job) -> Results | None:
-    """Do all that `options` ask, close the job, and return the results on rank 0. Collective."""
-    try:
-        results = _Run(options, job).solve()
-    except (ph.RankLeft, ph.Timeout):
-        raise
-    except ph.Error:  # which every working rank has, so they can let the sleeping ones go
-        job.close()
-        raise
-    job.close()
-    return results
+def run(options: Options, job: ph.Job, console: ph.Console | None = None) -> Results | None:
+    """Do all that `options` ask, and return the results on rank 0. Collective.
+
+    `console` is kept told of the ranks at work, which are those that would share an error.
+    """
+    return _Run(options, job, console).solve()
 
 
 class _Run:
-    def __init__(self, options: Options, job: ph.Job) -> None:
+    def __init__(self, options: Options, job: ph.Job, console: ph.Console | None) -> None:
         # A spawned process has the same flags, but -s depends on the ranks that were launched.
         self._options: Options = job.lookup("options") if job.spawned else options
-        self._job = job
+        self._job, self._console = job, console
         self._history = History()
         self._progress: report.Progress | None = None
         self._began = 0.0
@@ -63,6 +58,7 @@ class _Run:
         divide = partial(mesh_grid, options.problem)
         for fields in job.phases(self._start, divide=divide):
             state = State(fields[0].grid, job.lookup("clock"), *fields)
+            self._enter(state.grid.comm)
             if self._advance(state):
                 results = self._finish(state)
         return results
@@ -80,7 +76,12 @@ class _Run:
         if speaks and not options.quiet:
             print(report.header(options), flush=True)
 
+    def _enter(self, comm: MPI.Comm) -> None:
+        if self._console:
+            self._console.among(comm)
+
     def _start(self, comm: MPI.Comm) -> Sequence[ph.Field]:
+        self._enter(comm)
         problem = self._options.problem
         state = State.initial(problem, mesh_grid(problem, comm))
         self._job.publish("clock", state.clock)
@@ -105,6 +106,7 @@ class _Run:
             if self._progress:
                 self._progress.update(clock)
         simulation.settle()
+        job.step = clock.cycle
         job.publish("clock", clock)
         self._history.elapsed = perf_counter() - self._began
         if phase := measure_phase(comm, simulation.timings, clock.cycle - first):

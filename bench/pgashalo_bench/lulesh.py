@@ -10,7 +10,7 @@ import re
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from statistics import median
 from typing import TYPE_CHECKING, Any
@@ -80,7 +80,8 @@ def _time_lulesh(
     team = world.Split(world.rank < ranks)
     with _others_asleep():
         if world.rank < ranks:
-            results = run_lulesh(options, open_job(options, team))
+            with closing(open_job(options, team)) as job:
+                results = run_lulesh(options, job)
     team.Free()
     return results
 
