@@ -298,7 +298,8 @@ class Segment(Resource):
     def _await(
         self, access: Direct | Remote, first: int, end: int, source: int | None, limit: float | None
     ) -> int:
-        context, found = self._context, -1
+        context = self._context
+        found: int = -1
         spin_ns = 0 if limit == 0 else self._spin_ns
 
         def ready() -> bool:

@@ -1,10 +1,10 @@
-"""`pgashalo-bench sizes`."""
+"""`pgashalo-bench sizes`, and the suite that times the packing kernels."""
 
 import json
 import sys
 
 import pytest
-from launch import mpirun
+from launch import ROOT, mpirun
 
 QUICK = ["sizes", "--sizes", "8", "100000", "--seconds", "0.001"]
 
@@ -42,3 +42,9 @@ def test_failures(ranks, complaint):
     )
     job = mpirun(ranks, sys.executable, "-c", code, check=False)
     assert job.returncode != 0 and complaint in job.stderr
+
+
+@pytest.mark.slow
+def test_the_packing_suite_checks_every_kernel():
+    job = mpirun(1, "pytest", "-q", "--benchmark-disable", "bench/suite", cwd=ROOT)
+    assert " passed" in job.stdout and "skipped" not in job.stdout
