@@ -36,7 +36,7 @@ BATCH_SECONDS = 0.25  # between looks at signals and at the clock
 
 @dataclass(frozen=True)
 class Performance:
-    """The speed of a run's time steps, statistics and files excluded."""
+    """The speed of a run's time steps and its changes of partition; statistics and files excluded."""
 
     steps: int
     seconds: float
@@ -185,8 +185,10 @@ class Loop:
         """The speed so far, on a rank that has taken all the steps."""
         if not self.steps:
             return Performance(0, 0.0, 0.0, 0.0)
-        mlups = self.steps * math.prod(self.config.size) / self.seconds / 1e6
-        return Performance(self.steps, self.seconds, mlups, self.halo_seconds / self.seconds)
+        changes = self.job.changes if self.job else []
+        seconds = self.seconds + sum(c.seconds for c in changes if c.step > self.first)
+        mlups = self.steps * math.prod(self.config.size) / seconds / 1e6
+        return Performance(self.steps, seconds, mlups, self.halo_seconds / seconds)
 
     def next_stop(self) -> int:
         """The next step at which something is due, or the batch ends."""

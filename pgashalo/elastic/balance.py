@@ -29,8 +29,22 @@ if TYPE_CHECKING:
 # Until a change has been timed: allocating and filling new fields, and setting plans up again.
 SECONDS_PER_BYTE, SECONDS_PER_CHANGE = 1e-9, 5e-3
 SECONDS_PER_CELL = 1e-7  # where nothing has been measured
+MEMORY_SECONDS = 1.0  # shorter intervals are averaged, so that a moment's noise moves nothing
 
-Load = Mapping[int | None, float]  # a rank's seconds in a step, by block; None for no block
+Load = Mapping[int | None, float]  # a rank's seconds in an interval, by block; None for no block
+
+
+class Interval(NamedTuple):
+    """Each rank's load over so many steps."""
+
+    loads: list[Load]
+    steps: int
+
+    @classmethod
+    def of(cls, readings: Sequence[tuple[Load, float, Hashable]], steps: int) -> Interval:
+        """From what the program counted or, if no rank did, from the clock."""
+        counted = any(given for given, _, _ in readings)
+        return cls([given if counted else {None: elapsed} for given, elapsed, _ in readings], steps)
 
 
 class Traits(NamedTuple):
@@ -63,14 +77,26 @@ class Planner:
     def start_afresh(self) -> None:
         """Forget which moves have paid, as after a resize."""
         self._governor = Governor(horizon=math.inf)
+        self._partition: Partition | None = None
+
+    def _averaged(self, partition: Partition, times: np.ndarray, seconds: float) -> np.ndarray:
+        """The blocks' recent `times` for a step, given one more interval of so many `seconds`."""
+        if partition is not self._partition:
+            self._partition, self._intervals, self._times = partition, 0, times
+        self._intervals += 1
+        weight = min(1.0, max(1 / self._intervals, seconds / MEMORY_SECONDS))
+        self._times = weight * times + (1 - weight) * self._times
+        return self._times
 
     def consider(
-        self, partition: Partition, loads: Sequence[Load], traits: Traits, steps: float
+        self, partition: Partition, interval: Interval, traits: Traits, steps: float
     ) -> Proposal | None:
         """A partition that gains more in so many `steps` than it costs, if one is found."""
+        loads = interval.loads
         blocks = [k for k in range(len(partition)) if partition.box(k).size]
         boxes, owners = [partition.box(k) for k in blocks], [partition.owner(k) for k in blocks]
-        times = _block_times(blocks, boxes, owners, loads)
+        spent = _block_times(blocks, boxes, owners, loads)
+        times = self._averaged(partition, spent / interval.steps, np.bincount(owners, spent).max())
         ranks, machine = len(loads), Machine.from_nodes(traits.nodes)
         self.imbalance = imbalance(np.bincount(owners, times, ranks))
 
@@ -146,13 +172,6 @@ def _block_times(
     loose = np.array([load.get(None, 0.0) for load in loads])[owners]
     own = [loads[rank].get(block, 0.0) for block, rank in zip(blocks, owners, strict=True)]
     return np.asarray(own + loose * cells / np.bincount(owners, cells)[owners])
-
-
-def per_step(loads: Sequence[tuple[Load, float, Hashable]], steps: int) -> list[Load]:
-    """Each rank's load in a step: what the program counted or, if no rank did, the clock's."""
-    counted = any(given for given, _, _ in loads)
-    totals = [given if counted else {None: elapsed} for given, elapsed, _ in loads]
-    return [{block: time / steps for block, time in total.items()} for total in totals]
 
 
 def traits_of(

@@ -16,7 +16,7 @@ from .policy import Scaling, choose_sizes
 from .schedule import Schedule
 
 if TYPE_CHECKING:
-    from .balance import Load, Planner, Traits
+    from .balance import Interval, Planner, Traits
     from .spawning import Limit
 
 NEVER = sys.maxsize
@@ -134,12 +134,12 @@ class Director:
         return None if ranks in (None, self.ranks) else self._begin(step, Order(ranks or 0))
 
     def balance(
-        self, step: int, left: float, partition: Partition, loads: Sequence[Load], traits: Traits
+        self, step: int, left: float, partition: Partition, interval: Interval, traits: Traits
     ) -> Order | None:
         """A new partition, if it pays in the steps that are `left`, or until the next resize."""
         assert self.planner
         steps = min(left, min(self._sizes, default=math.inf) - step)
-        proposal = self.planner.consider(partition, loads, traits, steps)
+        proposal = self.planner.consider(partition, interval, traits, steps)
         if proposal is None:
             return None
         order = self._begin(step, Order(self.ranks, proposal.partition))

@@ -98,7 +98,7 @@ class Job:
 
     @property
     def imbalance(self) -> float | None:
-        """On rank 0, the max-to-mean load in the last interval of rebalancing, if one is over."""
+        """On rank 0, the max-to-mean load as rebalancing last measured it, if it has."""
         planner = self._director and self._director.planner
         return planner.imbalance if planner else None
 
@@ -331,11 +331,11 @@ class Job:
                     self._wanted = director.best_size(self._pool.size, left)
                 order = director.decide(step, self._wanted)
                 if loads and not order:
-                    from .balance import per_step, traits_of
+                    from .balance import Interval, traits_of
 
                     fields = [c for c in grid._children.values() if isinstance(c, Field)]
                     traits = traits_of(grid.periodic, fields, [node for *_, node in loads])
-                    measured = per_step(loads, step - meter.step)
+                    measured = Interval.of(loads, step - meter.step)
                     order = director.balance(step, left, grid.partition, measured, traits)
                 verdict = order, director.next_stop(step)
         self._order, self.next_stop = context.comm.bcast(verdict)
