@@ -60,7 +60,8 @@ def _decline() -> None:
 def _has_company(mpi: object) -> bool:
     """Whether other processes may wait for this one: its world's, or those joined by spawning."""
     contexts = getattr(sys.modules.get(f"{__package__}.context"), "live", ())
-    return vars(mpi)["COMM_WORLD"].size > 1 or any(context.size > 1 for context in contexts)
+    alone = vars(mpi)["COMM_WORLD"].size == 1 and not vars(mpi)["Comm"].Get_parent()
+    return not alone or any(context.size > 1 for context in contexts)
 
 
 def install() -> None:

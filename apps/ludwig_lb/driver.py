@@ -36,7 +36,7 @@ BATCH_SECONDS = 0.25  # between looks at signals and at the clock
 
 @dataclass(frozen=True)
 class Performance:
-    """The speed of a run's time steps and its changes of partition; statistics and files excluded."""
+    """The speed of a run's time steps and changes of partition, without statistics and files."""
 
     steps: int
     seconds: float

@@ -104,7 +104,9 @@ class Job:
 
     def publish(self, key: str, value: Any) -> None:
         """Put a copy of `value` in the job's dictionary. Every rank has it in the next phase."""
-        self._members.publish(key, value)
+        # A spawned process is only repeating the program's start, and has newer values already.
+        if self._started or not self.spawned:
+            self._members.publish(key, value)
 
     def lookup(self, key: str, default: Any = MISSING) -> Any:
         """A copy of what was published under `key`; failing that `default`, if one is given."""
@@ -259,13 +261,19 @@ class Job:
         return together(MPI.COMM_SELF) if self.spawned else self._pool._context.together(what)
 
     def _set_first_size(self, step: int) -> None:
-        context, director, notice = self._pool._context, self._director, None
+        context, director = self._pool._context, self._director
+        verdict: Notice | Error | None = None
         with context.together("Job.phases") as facts:
             facts["the first step"] = step = whole_number(step, "the first step")
             if director:
-                ranks = director.first_order(step).ranks
-                notice = Notice(step, director.next_stop(step), context.size, ranks, None)
-        notice = context.comm.bcast(notice)
+                try:
+                    ranks = director.first_order(step).ranks
+                    verdict = Notice(step, director.next_stop(step), context.size, ranks, None)
+                except Error as error:  # it concerns the whole job, and not rank 0
+                    verdict = error
+        notice = context.comm.bcast(verdict)
+        if isinstance(notice, Error):
+            raise notice
         self._announce(notice)
         if director and notice.new_ranks != notice.old_ranks:
             director.succeeded(0)

@@ -26,6 +26,7 @@ class Entry(NamedTuple):
     request: Any  # None if it sleeps
     available: bool  # whether sets may take it in
     published: list[tuple[str, str]]  # sets and keys
+    synced: list[tuple[str, str]]  # those that only the set's members have seen
 
 
 class Outcome(NamedTuple):

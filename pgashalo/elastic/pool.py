@@ -47,6 +47,7 @@ class ProcessSet:
         self.comm: MPI.Intracomm | None = None
         self._values = values
         self._unsent: set[str] = set()
+        self._synced: set[str] = set()  # known to the members, but not yet to the others
         self._closed = self._owns_comm = False
 
     def __len__(self) -> int:
@@ -120,8 +121,9 @@ class ProcessSet:
             news = sorted(zip(self.processes, context.comm.allgather(mine), strict=True))
         for _, values in reversed(news):
             self._values.update(values)
-        # One member keeps it for the next meeting, to tell the processes outside.
-        self._unsent = {key for _, values in news for key in values} if not context.rank else set()
+        self._unsent.clear()
+        if context.rank == 0:
+            self._synced.update(key for _, values in news for key in values)
 
     def _operate(self, operation: str, argument: Any, name: str | None) -> list[ProcessSet]:
         if isinstance(argument, ProcessSet):
@@ -283,23 +285,27 @@ class Pool(Mapping[str, ProcessSet]):
             self._replace(list(self._sets), [])
             self._context.release()
             return []
-        published = [(name, key) for name, s in self._sets.items() for key in sorted(s._unsent)]
-        entries: list[Entry] = comm.allgather(Entry(request, available, published))
-        authors = {
-            item: k for k, entry in reversed(list(enumerate(entries))) for item in entry.published
-        }
+        sets = self._sets.items()
+        published = [(name, key) for name, known in sets for key in sorted(known._unsent)]
+        synced = [(name, key) for name, known in sets for key in sorted(known._synced)]
+        entries: list[Entry] = comm.allgather(Entry(request, available, published, synced))
+        self._spread(entries)
+        return entries
+
+    def _spread(self, entries: Sequence[Entry]) -> None:
+        """Bring all dictionaries up to date. What was published since a `sync` is the newer."""
+        backwards = list(enumerate(entries))[::-1]
+        authors = {item: k for k, entry in backwards for item in entry.synced}
+        authors |= {item: k for k, entry in backwards for item in entry.published}
         for author in sorted(set(authors.values())):
             items = [item for item, rank in authors.items() if rank == author]
-            mine = (
-                [self._sets[name]._values[key] for name, key in items]
-                if author == self.rank
-                else None
-            )
-            for (name, key), value in zip(items, comm.bcast(mine, author), strict=True):
+            mine = [self._sets[name]._values.get(key) for name, key in items]
+            values = self._context.comm.bcast(mine if author == self.rank else None, author)
+            for (name, key), value in zip(items, values, strict=True):
                 self._sets[name]._values[key] = value
         for known in self._sets.values():
             known._unsent.clear()
-        return entries
+            known._synced.clear()
 
     def _settle(self, entries: Sequence[Entry]) -> list[ProcessSet]:
         outcome = outcome_of(

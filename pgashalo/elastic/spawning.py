@@ -9,6 +9,7 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
+from pathlib import Path
 from typing import NamedTuple
 
 from .. import abort
@@ -59,6 +60,21 @@ def _obstacle(whole_world: bool) -> str | None:
         return f"spawning is not known to work with {library_name()} (PGASHALO_SPAWN=1 tries it)"
     if launcher not in os.environ:
         return f"it was not started by the mpiexec of {library_name()}"
+    return _open_mpi_obstacle() if vendor == "Open MPI" else None
+
+
+def _open_mpi_obstacle() -> str | None:
+    """Open MPI's shared memory does not reach a spawned process, so it needs a network."""
+    btl, pml = (os.environ.get(f"OMPI_MCA_{name}", "") for name in ("btl", "pml"))
+    names = btl.lstrip("^").split(",")
+    if pml in ("ucx", "cm"):
+        return None
+    if btl and ("tcp" in names) == btl.startswith("^"):
+        return f"Open MPI reaches new processes by tcp, which OMPI_MCA_btl={btl} leaves out"
+    routes = Path("/proc/net/route")  # a heading, and no line for the loopback
+    offline = routes.exists() and len(routes.read_text().splitlines()) < 2
+    if offline and "OMPI_MCA_btl_tcp_if_include" not in os.environ:
+        return "this host has no network, so Open MPI needs OMPI_MCA_btl_tcp_if_include=lo"
     return None
 
 

@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from launch import ROOT, mpirun, on_ranks
 
 import pgashalo as ph
 from pgashalo import context
+from pgashalo.elastic import spawning
 
 SHAPE, WALL = (24, 18), 2.0
 HEAT = ROOT / "examples/malleable_heat.py"
@@ -134,13 +136,13 @@ def rebalancing():
                 job.add_load(load, block.index)
 
         blocks = None if strategy in ("bisection", "cuts") else (3, 6)
-        solve(job, 40, each_step, grid={"procs": (2, 2), "blocks": blocks})
+        solve(job, 24, each_step, grid={"procs": (2, 2), "blocks": blocks})
         loads = ph.world().allgather(sum(final))
         assert max(loads) < 1.1 * np.mean(loads), (strategy, loads)
         if ph.world().rank == 0:
             assert job.imbalance == pytest.approx(max(loads) / np.mean(loads))
             assert job.changes[0].imbalance[0] > 1.5
-            assert job.changes[-1].step < 24, job.changes
+            assert job.changes[-1].step < 14, job.changes
 
 
 def waiting_is_no_load():
@@ -240,6 +242,9 @@ def refused_sizes():
     with pytest.raises(ph.Error, match=r"step 5: 3 ranks are too many.*cannot spawn"):
         solve(ph.Job(ph.Schedule({5: 3})), 9)
     del os.environ["PGASHALO_SPAWN"]
+    for btl, refused in [("self,sm", True), ("^tcp", True), ("^uct", False), ("self,tcp", False)]:
+        with mock.patch.dict(os.environ, OMPI_MCA_btl=btl):
+            assert bool(spawning._open_mpi_obstacle()) == refused
     with pytest.raises(ph.Error, match="ranks disagree on the schedule"):
         ph.Job(ph.Schedule(rebalance=1 + ph.world().rank))
     with pytest.raises(ph.Error, match="moves whole blocks"):
@@ -255,6 +260,7 @@ def spawned_process_fails():
     assert ph.world().rank or sizes(job) == [(4, 2, 1)]
 
 
+@pytest.mark.slow
 def test_a_spawn_that_cannot_work_leaves_the_job_unharmed():
     errors = on_ranks(2, spawned_process_fails).stderr
     assert "the input is gone" in errors

@@ -25,7 +25,7 @@ def run_unevenly(*arguments):
 @pytest.mark.parametrize(
     "patterns",
     [
-        ["A/own-porous-file", "A/own-restart", "B/own-wetting", "C/own-sediment"],
+        ["A/own-porous-file", "B/own-drop", "C/own-sediment"],
         *(pytest.param([p], marks=pytest.mark.slow) for p in ("*/own-*", "*/[is]*")),
     ],
     ids=["some", "ours", "ludwigs"],

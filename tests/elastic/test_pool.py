@@ -25,11 +25,15 @@ def operations():
         a = pool.create("a", [3, 1])
         holds(a, [3, 1])
         if pool.rank == 1:
-            a.publish("step", [7])
+            a.publish("step", [6])
+            a.publish("name", "heat")
         if a.comm:
             a.sync()
-            assert a.lookup("step") == [7]
+            assert a.lookup("step") == [6]
+        if pool.rank == 1:
+            a.publish("step", [7])
         grown = a.grow(2)
+        assert grown.lookup("name") == "heat"
         holds(grown, [3, 1, 0, 2])
         assert pool["a"] is grown
         assert (grown.lookup("step"), grown.lookup("other", None)) == ([7], None)
@@ -56,6 +60,13 @@ def operations():
         ]:
             with pytest.raises(ph.Error, match=message):
                 attempt()
+        if both.comm:
+            both.publish("step", 9)
+            both.sync()
+        if pool.rank == 4:
+            both.publish("step", 10)
+        assert both.grow(0, "latest").lookup("step") == 10
+        pool["latest"].close()
         both.close()
         assert sorted(pool) == ["a", "fewer", "left", "more", "right"]
 
