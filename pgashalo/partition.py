@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from .errors import Error, is_sequence, per_axis, whole_number
 
@@ -129,20 +128,6 @@ class Partition:
         sizes = _counts(per_axis(block, len(shape), "block"), len(shape), "block")
         cuts = [(*range(0, n, size), n) for n, size in zip(shape, sizes, strict=True)]
         return Cyclic(cuts, _counts(procs, len(shape), "procs"), None)
-
-    @staticmethod
-    def bisection(
-        weights: ArrayLike, ranks: int, *, min_width: int | Sequence[int] = 1
-    ) -> Partition:
-        """One box a rank, of about equal weight. `weights` holds each cell's cost.
-
-        No box is thinner than `min_width`; ranks for which that leaves no room get none.
-        """
-        from .placement import Density, bisect  # its kernels are not loaded until needed
-
-        density = Density(weights)
-        boxes = bisect(density, ranks, min_width=min_width)
-        return Partition(density.shape, boxes, range(len(boxes)))
 
     @staticmethod
     def single(shape: Sequence[int], rank: int = 0) -> Partition:

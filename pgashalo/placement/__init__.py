@@ -1,7 +1,7 @@
 """Load balancing and topology mapping: pure algorithms, which need no MPI."""
 
 from .balancing import Assignment, Balancer, imbalance
-from .cuts import bisect, cartesian_cuts, inherit
+from .cuts import bisect, cartesian_cuts, inherit, weighted_partition
 from .density import Density
 from .governor import Governor
 from .graph import Graph
@@ -31,6 +31,7 @@ __all__ = [
     "read_graph",
     "recognise",
     "traffic",
+    "weighted_partition",
     "write_graph",
     "write_rank_file",
 ]

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pgashalo.errors import Error, per_axis
+from pgashalo.partition import Partition
 
 from ._checks import Box, BoxLike, Floats, Ints, corners, count, extents, integers
 from .density import Density, intersections
@@ -55,6 +56,15 @@ def bisect(
         stack.append((((*lo[:axis], plane, *lo[axis + 1 :]), hi), parts - low, old[low:]))
         stack.append(((lo, (*hi[:axis], plane, *hi[axis + 1 :])), low, old[:low]))
     return boxes
+
+
+def weighted_partition(
+    weights: ArrayLike, ranks: int, *, min_width: int | Sequence[int] = 1
+) -> Partition:
+    """One box a rank, of about equal weight, by `bisect`. `weights` holds each cell's cost."""
+    density = Density(weights)
+    boxes = bisect(density, ranks, min_width=min_width)
+    return Partition(density.shape, boxes, range(len(boxes)))
 
 
 def _first_cut(boxes: Ints) -> tuple[int, int] | None:

@@ -13,8 +13,6 @@ import pytest
 from launch import ROOT, mpirun, on_ranks
 
 import pgashalo as ph
-from pgashalo import context
-from pgashalo.elastic import spawning
 
 SHAPE, WALL = (24, 18), 2.0
 HEAT = ROOT / "examples/malleable_heat.py"
@@ -71,15 +69,18 @@ def sizes(job):
 
 
 def on_schedule():
+    from pgashalo import context
+
     rank, lines = ph.world().rank, []
-    handles = None
+    handles = set()
     for transport in ("auto", "rma", "p2p"):
         schedule = ph.Schedule({0: 3, 2: 1, 3: 4, 5: 4, 7: 2, 10: 3})
         job = ph.Job(schedule, transport=transport, report=lines.append)
         taken = solve(job, 10, grid={"blocks": (1, 2)})
         assert taken == [s for s, n in enumerate([3, 3, 1, 4, 4, 4, 4, 2, 2, 2]) if rank < n]
         assert sizes(job) == ([] if rank else [(0, 4, 3), (2, 3, 1), (3, 1, 4), (7, 4, 2)])
-        assert handles in (None, handles := context.handles_in_use())
+        handles.add(context.handles_in_use())
+    assert len(handles) == 1
     if rank == 0:
         assert isinstance(job.changes[1], ph.Change)
         assert re.fullmatch(r"Resize at step 2: 3 -> 1 ranks in [\d.]+ s, .*B moved", lines[1])
@@ -238,6 +239,8 @@ def test_the_example_spawns_from_two_to_four_ranks():
 
 
 def refused_sizes():
+    from pgashalo.elastic import spawning
+
     os.environ["PGASHALO_SPAWN"] = "0"
     with pytest.raises(ph.Error, match=r"step 5: 3 ranks are too many.*cannot spawn"):
         solve(ph.Job(ph.Schedule({5: 3})), 9)

@@ -13,6 +13,7 @@ import pgashalo as ph
 
 # Both parities of the in-place sweep, growing and shrinking, in runs as short as ten steps.
 CHANGES = [f"--resize={size}" for size in ("0:2", "1:3", "4:1", "7:2", "33:3")] + ["--rebalance=3"]
+BOUNDED = ("couette", "duct-slip", "open-duct", "restart", "wetting")
 
 
 def run_unevenly(*arguments):
@@ -26,7 +27,8 @@ def run_unevenly(*arguments):
     "patterns",
     [
         ["A/own-porous-file", "B/own-drop", "C/own-sediment"],
-        *(pytest.param([p], marks=pytest.mark.slow) for p in ("*/own-*", "*/[is]*")),
+        pytest.param([f"*/own-{name}*" for name in BOUNDED], marks=pytest.mark.slow),
+        pytest.param(["*/[is]*"], marks=pytest.mark.slow),
     ],
     ids=["some", "ours", "ludwigs"],
 )

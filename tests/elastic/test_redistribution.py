@@ -7,6 +7,7 @@ import pytest
 from launch import TRANSPORTS, on_ranks
 
 import pgashalo as ph
+from pgashalo.placement import weighted_partition
 
 KINDS = ("blocks", "cuts", "bisection", "cyclic", "single", "replicated", "boxes")
 DTYPES = (np.float64, np.uint8, np.complex64, [("a", "i2"), ("b", "f8")])
@@ -23,14 +24,14 @@ def partition_of(kind, shape, ranks, rng):
         ]
         return ph.Partition.from_cuts(cuts, ranks=rng.permutation(ranks))
     if kind == "bisection":
-        return ph.Partition.bisection(rng.random(shape) ** 4, ranks)
+        return weighted_partition(rng.random(shape) ** 4, ranks)
     if kind == "cyclic":
         return ph.Partition.block_cyclic(shape, procs, rng.integers(2, 4, len(shape)))
     if kind == "single":
         return ph.Partition.single(shape, rng.integers(ranks))
     if kind == "replicated":
         return ph.Partition.replicated(shape, ranks)
-    tiles = ph.Partition.bisection(rng.random(shape), 5)
+    tiles = weighted_partition(rng.random(shape), 5)
     boxes = [tiles.box(k) for k in range(len(tiles))]
     return ph.Partition(shape, boxes, rng.integers(ranks, size=len(boxes)))
 
