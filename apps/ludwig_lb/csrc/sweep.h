@@ -138,6 +138,14 @@ INLINE void visit_sites(enum job job, sweep *s, double *row, const uint32_t *lin
     }
 }
 
+INLINE bool all_solid(const uint32_t *links, ptrdiff_t first, ptrdiff_t last)
+{
+    uint32_t all = links[first] & links[last] & SOLID;
+    if (all)
+        for (ptrdiff_t k = first; k < last; k++) all &= links[k];
+    return all;
+}
+
 INLINE void visit_row(enum job job, sweep *s, const lb_box *box, ptrdiff_t i, ptrdiff_t j,
                       const lookahead *later)
 {
@@ -146,6 +154,7 @@ INLINE void visit_row(enum job job, sweep *s, const lb_box *box, ptrdiff_t i, pt
     const slots *slots = &s->slots;
     const ptrdiff_t first = box->lo[2], last = box->hi[2] - 1;
     const uint32_t *links = links_of(&lattice->links, i, j);
+    if (links && all_solid(links, first, last)) return; /* nor does it fetch a later row */
     double *row = row_of(&lattice->f, i, j);
     if (job != PLAIN_M10) {
         s->rho = row_of(&fluid->rho, i, j);
