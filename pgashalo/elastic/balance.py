@@ -86,7 +86,7 @@ class Planner:
         self._intervals += 1
         weight = min(1.0, max(1 / self._intervals, seconds / MEMORY_SECONDS))
         self._times = weight * times + (1 - weight) * self._times
-        return self._times
+        return np.asarray(self._times)
 
     def consider(
         self, partition: Partition, interval: Interval, traits: Traits, steps: float
