@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from mpi4py import MPI
 
 EXCHANGES = {"datatypes": by_datatypes, "segments": by_segments, "windows": None}
-UPDATES = 2e7  # site updates in a timing, for each rank
+UPDATES = 5e6  # site updates in a timing, for each rank
 LUDWIG_UPDATES = 5e6
 
 FLUID = {
@@ -71,7 +71,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--edges", type=positive, nargs="+", help="default: 192 64 32 16; with --cases, 128 64")
     add("--ranks", type=positive, nargs="+", help="to scale over (default: powers of 2, and all)")
     add("--steps", type=positive, help="in each timing (default: by the size)")
-    add("--repeats", type=positive, default=3, help="timings of which to take the median")
+    add("--repeats", type=positive, default=9, help="timings of which to take the median")
     add(
         "--cases",
         nargs="*",

@@ -63,9 +63,11 @@ void lb_mark_links(const lb_array *status, const lb_array *links, const lb_box *
 
 void lb_apply_rule(lb_rule *rule)
 {
+    enum { AHEAD = 32 }; /* on a face across the rows, each slot has a cache line to itself */
     const lb_rule r = *rule;
     double sent = 0.0, taken = 0.0;
     for (ptrdiff_t n = 0; n < r.count; n++) {
+        if (n + AHEAD < r.count) __builtin_prefetch(r.slot[n + AHEAD], 1);
         const double bounced = *r.slot[n], other = r.source ? *r.source[n] : 0.0;
         *r.slot[n] = r.keep * bounced + r.take * other + r.add;
         r.collided[n] = bounced;

@@ -25,6 +25,7 @@ typedef struct {
 typedef struct {
     lb_array f;
     lb_array links; /* a uint32 a site, made by lb_mark_links; absent if nothing is solid */
+    int obstacles;  /* whether anything is solid within the lattice, and not just around it */
     int odd;        /* whether the next sweep is the one that reaches into the neighbours */
     ptrdiff_t wrap; /* the length of the rows if each is joined end to end, else 0 */
 } lb_lattice;
@@ -76,7 +77,7 @@ typedef struct {
 
 void lb_apply_rule(lb_rule *);
 
-/* Swap slot and collided for the links from `first` to before `end`, to undo the rule or redo it. */
+/* Swap slot and collided for the links from `first` to before `end`: undo or redo the rule. */
 void lb_swap_rule(const lb_rule *, ptrdiff_t first, ptrdiff_t end);
 
 enum lb_gradient { LB_7_POINT, LB_27_POINT, LB_27_POINT_SOLID };

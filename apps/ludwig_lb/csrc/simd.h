@@ -24,7 +24,17 @@ INLINE vec choose(mask where, vec yes, vec no) { return _mm512_mask_blend_pd(whe
 INLINE vec only(mask where, vec v) { return _mm512_maskz_mov_pd(where, v); }
 INLINE void store_where(mask where, double *at, vec v) { _mm512_mask_storeu_pd(at, where, v); }
 
-INLINE mask has_bit(words w, int bit) { return _mm256_movepi32_mask((__m256i)(w << (31 - bit))); }
+/* One instruction, cheaper to repeat than to spill: the compiler must not keep 18 masks. */
+INLINE mask has_bit(words w, int bit)
+{
+#define FOUR(n) 1u << (n), 2u << (n), 4u << (n), 8u << (n)
+    static const uint32_t BIT[] = {FOUR(0),  FOUR(4),  FOUR(8), FOUR(12),
+                                   FOUR(16), FOUR(20), FOUR(24)};
+#undef FOUR
+    mask found;
+    __asm__ volatile("vptestmd %2%{1to8%}, %1, %0" : "=Yk"(found) : "v"(w), "m"(BIT[bit]));
+    return found;
+}
 
 INLINE mask has_none(words w, uint32_t unwanted)
 {

@@ -117,10 +117,11 @@ INLINE uint32_t end_wall(int side)
 }
 
 /* Whether nothing but such walls blocks any link of the sites from `first` to `last`. */
-INLINE bool only_end_walls(const uint32_t *links, ptrdiff_t first, ptrdiff_t last)
+INLINE bool only_end_walls(const uint32_t *links, ptrdiff_t first, ptrdiff_t last, bool obstacles)
 {
     if (links[first] && links[first] != end_wall(-1)) return false;
     if (links[last] && links[last] != end_wall(1)) return false;
+    if (!obstacles) return true;
     words any = {0};
     ptrdiff_t k = first + 1;
     for (; k + LANES <= last; k += LANES) any |= lanes_of(links + k).words;

@@ -164,7 +164,8 @@ INLINE void visit_row(enum job job, sweep *s, const lb_box *box, ptrdiff_t i, pt
         s->phi = row_of(&fluid->phi, i, j);
     }
     const bool seam = slots->odd && lattice->wrap;
-    const bool simple = links && job != MOMENTS && only_end_walls(links, first, last);
+    const bool simple =
+        links && job != MOMENTS && only_end_walls(links, first, last, lattice->obstacles);
     const bool lower = simple && links[first], upper = simple && links[last];
 
     if (seam) cross_seam(slots, row, links, lattice->wrap, false);
@@ -218,11 +219,12 @@ INLINE bool has_row(const lb_box *box, ptrdiff_t i, ptrdiff_t j)
     return i >= box->lo[0] && i < box->hi[0] && j >= box->lo[1] && j < box->hi[1];
 }
 
-/* The row of the box that comes LEAD after (i, j), if each plane is taken from `first` to `end`. */
+/* The row of the box that comes soon after (i, j), if each plane is taken from `first` to `end`. */
 INLINE lookahead after(const sweep *s, const lb_box *box, ptrdiff_t i, ptrdiff_t j, ptrdiff_t first,
                        ptrdiff_t end)
 {
-    for (j += LEAD; j >= end; j -= end - first) i++;
+    const bool short_rows = box->hi[2] - box->lo[2] <= 2 * LB_WIDEST;
+    for (j += short_rows ? 4 * LEAD : LEAD; j >= end; j -= end - first) i++;
     if (!has_row(box, i, j)) return (lookahead){.offsets = s->slots.open};
     const lb_lattice *lattice = s->lattice;
     return (lookahead){row_of(&lattice->f, i, j), links_of(&lattice->links, i, j), s->slots.open,

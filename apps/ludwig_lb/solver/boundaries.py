@@ -51,7 +51,7 @@ class Rule:
 class Boundary:
     """The rules of one face. After a step all boundaries `start`, and then all `finish`."""
 
-    axis: int
+    face: "Face"
     rules: list[Rule]
 
     def start(self) -> None:
@@ -89,7 +89,7 @@ class MovingWall(Boundary):
     """A wall that slides along x: f_p̄ = f'_p − 6 w ρ₀ c·u."""
 
     def __init__(self, face: Face, sets: list[Populations], momentum: float) -> None:
-        self.axis, self.rules = face.axis, []
+        self.face, self.rules = face, []
         self._push = np.zeros(3)
         for p in (p for p in face.leaving if C[p, 0]):
             add = -6.0 * W[p] * momentum * C[p, 0]
@@ -107,7 +107,7 @@ class SlipWall(Boundary):
     """
 
     def __init__(self, face: Face, f: Populations, share: float) -> None:
-        self.axis, self._face, self._share = face.axis, face, share
+        self.face, self._share = face, share
         diagonals = [p for p in face.leaving if np.count_nonzero(C[p]) == 2]
         sent, self._halo = face.block.face("slip", face.axis, face.side, len(diagonals))
         self._copies, self.rules = [], []
@@ -130,7 +130,7 @@ class SlipWall(Boundary):
 
     def _gain(self) -> Array:
         sent = [rule.c.sent for rule in self.rules] @ self._directions
-        taken = sum(rule.c.taken for rule in self.rules) * self._face.normal
+        taken = sum(rule.c.taken for rule in self.rules) * self.face.normal
         return np.asarray(2.0 * self._share * (taken - sent))
 
 
@@ -138,7 +138,7 @@ class End(Boundary):
     """An edge with no wall and no periodic image. What leaves is lost, and nothing enters."""
 
     def __init__(self, face: Face, solids: Solids, sets: list[Populations]) -> None:
-        self.axis, self._face = face.axis, face
+        self.face = face
         self.rules = [
             Rule(p, f, face, self._links(p, solids), source, take=1)
             for f in sets
@@ -147,11 +147,11 @@ class End(Boundary):
         self._directions = C[face.leaving].astype(float)
 
     def _entering(self, fluid: bool) -> list[Array | None]:
-        return [None] * len(self._face.leaving)
+        return [None] * len(self.face.leaving)
 
     def _links(self, p: int, solids: Solids) -> NDArray[np.bool_]:
         """The sites whose link `p` is this end's, and neither a wall's nor an earlier end's."""
-        face = self._face
+        face = self.face
         mine = face.fluid() & face.fluid(C[p])
         for axis, side in solids.ends:
             if axis < face.axis and C[p, axis] == side and face.block.touches(axis, side):
@@ -185,10 +185,10 @@ class OpenEnd(End):
     def _entering(self, fluid: bool) -> list[Array | None]:
         if not fluid:
             return super()._entering(fluid)
-        return [self._outside.shifted(C[p])[n] for n, p in enumerate(self._face.leaving)]
+        return [self._outside.shifted(C[p])[n] for n, p in enumerate(self.face.leaving)]
 
     def start(self) -> None:
-        face, ends = self._face, self._ends
+        face, ends = self.face, self._ends
         if face.here:
             rho, u = self._moments(*face.layer)
             for n, p in enumerate(face.leaving):

@@ -94,8 +94,8 @@ class Fluid:
         # Two steps share a pass over memory if no more than the block's faces come between them.
         self._pairs = not (keeps_moments(config) or block.flat)
         self._pair, self._tallies = ffi.new("lb_fluid[2]"), ffi.new("lb_tally[2]")
-        if any(b.axis == 2 and any(rule.c.count for rule in b.rules) for b in self.boundaries):
-            self.f.plan_pairs(with_ends=True)
+        faces = [boundary.face for boundary in self.boundaries]
+        self.f.plan_pairs([face.side for face in faces if face.axis == 2 and face.here])
 
     def initialise(self) -> None:
         """Set the state of step 0."""

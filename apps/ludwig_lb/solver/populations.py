@@ -1,6 +1,6 @@
 """One set of 19 populations, streamed in place. csrc/streaming.h describes where they lie."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ class Populations:
         self.sites, self.field = block.shared(name, Q, 1)
         self.c = ffi.new("lb_lattice *", {"f": self.sites.c})
         if solids.links:
-            self.c.links = solids.links.c
+            self.c.links, self.c.obstacles = solids.links.c, solids.obstacles
 
         # Where no block is cut along z, the kernel joins the ends of each row itself.
         grid = block.grid
@@ -37,18 +37,19 @@ class Populations:
         remote = any(link.path in ("rma", "p2p") for link in self.halo.links)
         self._overlaps = remote and not cut and not block.flat and min(block.shape[:2]) > 2
         self._whole = block.box()
-        self._shell, self._core = self._peeled(with_ends=cut)
+        self._shell, self._core = self._peeled(())
         self._paired = ffi.new("lb_box[2]")
-        self.plan_pairs(with_ends=False)
+        self.plan_pairs(())
         self.find_exposed_links()
 
-    def _peeled(self, *, with_ends: bool) -> tuple[list[Any], Any]:
-        """The block's outer rows, `with_ends` the first and last vector of the rest; the core."""
+    def _peeled(self, ends: Collection[int]) -> tuple[list[Any], Any]:
+        """The block's outer rows, with a vector at these `ends` of the other rows; and the core."""
         shape = self._block.shape
         core = [slice(min(1, n), max(min(1, n), n - 1)) for n in shape[:2]]
-        if with_ends:
-            first = min(LANES, shape[2])
-            core.append(slice(first, max(first, (shape[2] - 1) // LANES * LANES)))
+        if ends:
+            first = min(LANES, shape[2]) if -1 in ends else 0
+            last = (shape[2] - 1) // LANES * LANES if 1 in ends else shape[2]
+            core.append(slice(first, max(first, last)))
 
         def around() -> Iterator[tuple[slice, ...]]:
             for axis, span in enumerate(core):
@@ -57,9 +58,9 @@ class Populations:
 
         return [self._block.box(*index) for index in around()], self._block.box(*core)
 
-    def plan_pairs(self, *, with_ends: bool) -> None:
-        """Prepare `advance_twice`. `with_ends`: whether the rows' ends are needed in between."""
-        self._first_shell, core = self._peeled(with_ends=with_ends or self.exchanged_axes == 3)
+    def plan_pairs(self, ends: Collection[int]) -> None:
+        """Prepare `advance_twice`, for rules at the lower (−1) or upper (+1) `ends` of the rows."""
+        self._first_shell, core = self._peeled((-1, 1) if self.exchanged_axes == 3 else ends)
         self._paired[0] = core[0]
         self._paired[1] = (self._core if self._overlaps else self._whole)[0]
 

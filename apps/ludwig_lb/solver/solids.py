@@ -58,7 +58,8 @@ class Solids:
         self._walls = [face for face in FACES if config.walls.axes[face[0]]]
         # Edges that have neither a wall nor a periodic image.
         self.ends = [f for f in FACES if f not in self._walls and not config.periodic[f[0]]]
-        self.present = bool(self._walls or config.porous or config.colloids)
+        self.obstacles = bool(config.porous or config.colloids)
+        self.present = bool(self._walls) or self.obstacles
         self.status: Sites | None = None  # 0 for fluid
         self.links: Sites | None = None  # for streaming; links through the `ends` are blocked too
         self.neighbours: Sites | None = None  # for finite differences, with the corners
