@@ -298,14 +298,13 @@ class Segment(Resource):
     def _await(
         self, access: Direct | Remote, first: int, end: int, source: int | None, limit: float | None
     ) -> int:
-        context = self._context
-        found: int = -1
+        context, found = self._context, -1
         spin_ns = 0 if limit == 0 else self._spin_ns
 
         def ready() -> bool:
             nonlocal found
             access.poll(patient=limit is None)
-            found = _spin(access.slots, first, end, self._next_slot, spin_ns)
+            found = int(_spin(access.slots, first, end, self._next_slot, spin_ns))
             return found >= 0
 
         def explain() -> str:

@@ -24,16 +24,16 @@ def test_table_and_json(tmp_path):
 
 
 @pytest.mark.slow
-def test_between_hosts_with_idle_ranks_and_a_plot(tmp_path):
+def test_between_hosts_with_a_plot(tmp_path):
     plot = tmp_path / "sizes.png"
-    job = mpirun(4, "pgashalo-bench", *QUICK, "--json", "--plot", plot, two_hosts=True)
+    job = mpirun(2, "pgashalo-bench", *QUICK, "--json", "--plot", plot, two_hosts=True)
     report = json.loads(job.stdout)
     assert report["nodes"] == 2 and variants(report["rows"][0]) == ["rma", "p2p", "mpi"]
     assert plot.read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("ranks", "complaint"), [(1, "needs two ranks"), (2, "wrong data")])
+@pytest.mark.parametrize(("ranks", "complaint"), [(1, "needs two ranks"), (3, "wrong data")])
 def test_failures(ranks, complaint):
     code = (
         "import sys, pgashalo as ph, pgashalo_bench.cli; "

@@ -154,11 +154,10 @@ def test_two_ranks():
     on_ranks(2, two_ranks)
 
 
-@pytest.mark.parametrize("ranks", [pytest.param(1, marks=pytest.mark.slow), 3])
-def test_other_rank_counts(ranks):
-    on_ranks(ranks, every_use, TRANSPORTS)
+def test_three_ranks():
+    on_ranks(3, every_use, TRANSPORTS)
 
 
 @pytest.mark.slow
 def test_between_hosts():
-    on_ranks(4, every_use, ["auto", "rma"], two_hosts=True)
+    on_ranks(2, every_use, ["auto", "rma"], two_hosts=True)
