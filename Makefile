@@ -4,6 +4,7 @@ MPI ?= mpich
 VENV ?= .venv$(if $(filter-out mpich,$(MPI)),-$(MPI))
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
+PIP := $(VENV)/bin/pip install --quiet --disable-pip-version-check
 C_SOURCES := $(shell find csrc apps pgashalo -name '*.[ch]') csrc/build.py setup.py
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -g1 -O1
 
@@ -12,20 +13,20 @@ SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -g1 -O1
 demo: build
 	$(VENV)/bin/mpiexec -n 2 $(VENV)/bin/ludwig-lb examples/shear-layer/input
 
-test: build
+test: build $(VENV)/.with-test
 	$(VENV)/bin/pytest -m "not slow and not huge" $(ARGS)
 
-test-slow: build
+test-slow: build $(VENV)/.with-test
 	$(VENV)/bin/pytest -m "slow and not huge" $(ARGS)
 
 # The tests marked `kernels`, on a copy of the packages whose C is instrumented.
-sanitize: build
+sanitize: build $(VENV)/.with-test
 	PGASHALO_CFLAGS="$(SANITIZERS)" $(VENV)/bin/python setup.py --quiet build \
 		--build-base build/sanitize --build-lib build/sanitize/lib
 	PYTHONPATH=$(abspath build/sanitize/lib) ASAN_OPTIONS=detect_leaks=0 \
 		LD_PRELOAD=$$($(CC) -print-file-name=libasan.so) $(VENV)/bin/pytest -m kernels $(ARGS)
 
-lint: $(VENV)/.installed
+lint: $(VENV)/.with-test $(VENV)/.with-lint
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
@@ -40,8 +41,15 @@ $(VENV)/.built: $(C_SOURCES)
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install --quiet --disable-pip-version-check --editable ".[$(MPI),test,lint]"
+	$(PIP) --editable ".[$(MPI)]"
 	@touch $@ $(VENV)/.built
+
+# The packages of an extra. Asking pip for ".[extra]" would compile everything again.
+$(VENV)/.with-%: $(VENV)/.installed
+	$(VENV)/bin/python -c 'import tomllib; project = tomllib.load(open("pyproject.toml", "rb")); \
+		print(*project["project"]["optional-dependencies"]["$*"], sep="\n")' > $@.txt
+	$(PIP) --requirement $@.txt
+	@mv $@.txt $@
 
 clean:
 	rm -rf .venv* build dist *.egg-info

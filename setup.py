@@ -1,8 +1,11 @@
 """Hands the cffi extensions to setuptools; pyproject.toml has everything else."""
 
+import os
+
 from setuptools import setup
 
 setup(
+    options={"build_ext": {"parallel": os.cpu_count()}},
     cffi_modules=[
         "csrc/build.py:pgashalo",
         "csrc/build.py:placement",

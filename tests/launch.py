@@ -38,6 +38,7 @@ def environment(extra=None):
             filter(None, [str(ROOT / "tests"), os.environ.get("PYTHONPATH")])
         ),
         "PYTHONSAFEPATH": "1",
+        "PYTHONDONTWRITEBYTECODE": "",  # or every rank of every job would compile the package
         "OPENBLAS_NUM_THREADS": "1",
         **(extra or {}),
     }
