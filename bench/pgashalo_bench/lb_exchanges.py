@@ -81,7 +81,8 @@ class PlaneExchange:
         assert grid.procs and grid.coords
         places = {place: rank for rank, place in enumerate(grid.comm.allgather(grid.coords))}
         self.seconds = 0.0
-        self._forward, self._back = [], []
+        self._forward: list[Callable[[], None]] = []
+        self._back: list[Callable[[], None]] = []
         for axis in range(f.exchanged_axes):
             edges, ghosts = [], []
             for side in (-1, 1):

@@ -89,7 +89,7 @@ class Fluid:
                     self.mixture = LatticeBoltzmann(block, config.binary, self.solids)
                     self.sets.append(self.mixture.h)
         self.boundaries = list(boundaries(block, config, self.solids, self.sets, self._moments))
-        self._stores = [sites and sites.pointer for sites in (self.rho, self.u)]
+        self._stores = [sites.pointer for sites in (self.rho, self.u) if sites]
 
         # Two steps share a pass over memory if no more than the block's faces come between them.
         self._pairs = not (keeps_moments(config) or block.flat)
@@ -198,7 +198,7 @@ class Fluid:
     def _moments(self, *index: slice) -> tuple[Array, Array]:
         """As `moments`, for any part of the block, while no boundary has adjusted its links."""
         if self.collided and self.rho and self.u:
-            rho, u = self.rho.interior[0, *index], self.u.interior[:, *index]
+            rho, u = self.rho.interior[0][index], self.u.interior[:, *index]
         else:
             rho, momentum = self.f.moments(*index, collided=self.collided)
             if self.collided:  # j' = j + F, and u = (j + F/2) / ρ

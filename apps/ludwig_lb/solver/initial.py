@@ -64,9 +64,9 @@ def _kiss(state: list[Words]) -> Words:
     """Advance Marsaglia's KISS generator, and return its output."""
     a, b, c, d = state
     a = 69069 * a + 1234567
-    b = b ^ (b << 17)
-    b = b ^ (b >> 13)
-    b = b ^ (b << 5)
+    b = b ^ (b << np.uint32(17))
+    b = b ^ (b >> np.uint32(13))
+    b = b ^ (b << np.uint32(5))
     c = 36969 * (c & 0xFFFF) + (c >> 16)
     d = 18000 * (d & 0xFFFF) + (d >> 16)
     state[:] = a, b, c, d

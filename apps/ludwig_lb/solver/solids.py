@@ -20,7 +20,7 @@ PorousMap = Callable[[ph.Grid], tuple[NDArray[np.uint8], Array | None, Array | N
 FACES = list(itertools.product(range(3), (-1, 1)))  # (axis, side)
 
 # The radius of the spheres, and their centres, in lattice constants.
-CRYSTALS = {
+CRYSTALS: dict[str, tuple[float, list[tuple[float, ...]]]] = {
     "simple_cubic": (0.5, [(0, 0, 0)]),
     "body_centred_cubic": (0.25 * math.sqrt(3.0), [(0, 0, 0), (0.5, 0.5, 0.5)]),
     "face_centred_cubic": (
