@@ -59,6 +59,7 @@ class SoftSphere:
 
     @property
     def kinds(self) -> int:
+        """The number of kinds that the table covers."""
         return int((2 * len(self.table)) ** 0.5)
 
 
