@@ -8,8 +8,8 @@ from ..context import Context
 from ..segments.shared import SharedWindow, address_of, round_up
 from .link import LINE, Arena, Buffer, Flow, Link
 
-# Data goes straight into the neighbour's array if its runs average this many bytes. Shorter runs
-# share their cache lines with cells that the neighbour is using, so they are packed instead.
+# Data goes straight into the neighbour's array if its average byte lies in a run of this many.
+# Shorter runs share cache lines with cells that the neighbour is using, so they are packed instead.
 DIRECT_RUN = 320
 # Packed data of this size no longer stays in the cache, and then runs of one line are enough.
 CACHED_BYTES, UNCACHED_DIRECT_RUN = 2 << 20, 64
@@ -25,7 +25,7 @@ def _direct_pieces(flow: Flow, link: Link) -> frozenset[int]:
     moves = {k: flow.move(k, theirs) for k, theirs in enumerate(flow.theirs) if theirs.address}
     nbytes = sum(flow.mine[k].nbytes for k in moves)
     least = DIRECT_RUN if nbytes < CACHED_BYTES else UNCACHED_DIRECT_RUN
-    long_runs = nbytes >= least * sum(move.runs for move in moves.values())
+    long_runs = sum(flow.mine[k].nbytes * move.run for k, move in moves.items()) >= least * nbytes
     return frozenset(moves) if long_runs else frozenset()
 
 

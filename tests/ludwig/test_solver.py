@@ -6,6 +6,7 @@ from dataclasses import replace
 from types import SimpleNamespace
 from unittest import mock
 
+import ludwig_lb as lb
 import numpy as np
 import pytest
 from launch import TRANSPORTS, on_ranks
@@ -21,7 +22,6 @@ from ludwig_lb.config import (
     Porous,
     Walls,
 )
-from ludwig_lb.simulation import Simulation
 
 import pgashalo as ph
 
@@ -105,7 +105,7 @@ def build(config, **options):
         wetting = (c[grid.slices], h[grid.slices]) if config.porous.with_wetting else (None, None)
         return solid[grid.slices].astype(np.uint8), *wetting
 
-    return Simulation(config, porous=porous, **options)
+    return lb.Simulation(config, porous=porous, **options)
 
 
 def names(config):
@@ -187,7 +187,7 @@ def compare_partitions(transport, seed, cases):
     for case in cases:
         config = CASES[case]
         partition = random_partition(config.size, comm.size, random)
-        grid = ph.Grid(config.size, Simulation.periodicity(config), partition=partition)
+        grid = ph.Grid(config.size, lb.Simulation.periodicity(config), partition=partition)
         with (
             grid,
             build(config, comm=MPI.COMM_SELF) as alone,
@@ -270,7 +270,7 @@ def use_the_interface():
     with pytest.raises(ph.Error, match="closed"):
         simulation.step()
 
-    with Simulation(FLUID) as simulation:
+    with lb.Simulation(FLUID) as simulation:
         simulation.step(6)
         dist = simulation.local("dist")
         dist[1, 1, 1, 7] = np.nan if comm.rank == 1 else 0.0
@@ -281,13 +281,13 @@ def use_the_interface():
             simulation.step(10**9)
 
     with pytest.raises(ph.Error, match=r"size: .*9000×9000×9000 sites needs"):
-        Simulation(fluid(size=(9000, 9000, 9000)))
+        lb.Simulation(fluid(size=(9000, 9000, 9000)))
     with pytest.raises(ph.Error, match="no map"):
-        Simulation(fluid(porous=MAP))
+        lb.Simulation(fluid(porous=MAP))
     with pytest.raises(ph.Error, match="every site of the lattice is solid"):
-        Simulation(fluid(size=(2, 4, 4), porous=Porous(structure="wall_x")))
+        lb.Simulation(fluid(size=(2, 4, 4), porous=Porous(structure="wall_x")))
     with ph.Grid(FLUID.size) as grid, pytest.raises(ph.Error, match="periodic"):
-        Simulation(FLUID, grid=grid)
+        lb.Simulation(FLUID, grid=grid)
 
 
 def test_the_python_interface_and_its_errors():

@@ -2,6 +2,7 @@
 
 import re
 
+import ludwig_lb as lb
 import numpy as np
 from launch import on_ranks
 from ludwig.serial_model import C
@@ -15,7 +16,6 @@ from ludwig_lb.config import (
     Walls,
     wetting_h_for_angle,
 )
-from ludwig_lb.simulation import Simulation
 
 import pgashalo as ph
 
@@ -25,7 +25,7 @@ TENSION = np.sqrt(-8 * KAPPA * A**3 / (9 * B**2))
 
 def after(steps, config, *names):
     """Whole fields, on every rank."""
-    with Simulation(config) as simulation:
+    with lb.Simulation(config) as simulation:
         simulation.step(steps)
         return [ph.world().bcast(simulation.gather(name)) for name in names]
 
@@ -123,7 +123,7 @@ def conservation():
         )
         porous = Porous(structure="face_centred_cubic", acell=12)
         config = Config(size=(12, 12, 24), force=(1e-6, 0, -2e-6), porous=porous, binary=binary)
-        with Simulation(config) as simulation:
+        with lb.Simulation(config) as simulation:
             before = totals(simulation)
             simulation.step(201)
             mass, phi, momentum = totals(simulation)
