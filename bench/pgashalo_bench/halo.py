@@ -47,7 +47,7 @@ VARIANTS: dict[str, tuple[str, Callable[[Block, ExitStack], Exchanger]]] = {
     "floor": ("floor", partial(ours, transport="auto")),
     **PEERS,
 }
-BURST = 20  # updates in a sample, with --back-to-back
+BURST = 200  # updates in a sample, with --back-to-back
 PEER_PACKAGES = tuple(dict.fromkeys(package for package, _ in PEERS.values()))
 
 

@@ -20,10 +20,10 @@ ALIGNMENT = 128
 TIDY_EVERY = 256
 
 
-def chunks(data: Bytes) -> Iterator[tuple[int, Bytes]]:
+def chunks(data: Bytes, size: int = LARGEST_MESSAGE) -> Iterator[tuple[int, Bytes]]:
     """`data` in parts that one MPI call can move, each with its offset. There is at least one."""
-    for start in range(0, max(len(data), 1), LARGEST_MESSAGE):
-        yield start, data[start : start + LARGEST_MESSAGE]
+    for start in range(0, max(len(data), 1), size):
+        yield start, data[start : start + size]
 
 
 class RmaWindow:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import statistics
 from collections.abc import Sequence
@@ -17,14 +18,14 @@ from ..segments import capacity
 from ..segments.shared import CURE, SharedWindow, warn_no_room
 from . import shm
 from .link import Carrier, Flow, Link, Round
-from .p2p import TwoSided
+from .p2p import EAGER_BYTES, TwoSided
 from .rma import OneSided
 
 TRANSPORTS = ("auto", "shm", "rma", "p2p")
 
 TRIAL_BYTES = 4 << 20  # larger messages are taken to behave like this size
 TRIAL_WARMUP, TRIAL_SAMPLES = 2, 7
-RMA_MARGIN = 0.95  # a difference within the noise goes to the simpler transport
+MARGIN = 0.95  # a difference within the noise goes to the simpler way
 
 Keys = Sequence[tuple[int, int]]
 
@@ -78,28 +79,34 @@ def connect(
                 return Connection(window, OneSided(context, far))
             except Error:  # no window is to be had
                 transport = "p2p"
-    carrier = OneSided(context, far) if transport == "rma" else TwoSided(context, far, keys)
-    return Connection(window, carrier)
+    return Connection(window, _carrier(context, far, keys, transport))
+
+
+def _carrier(context: Context, links: Sequence[Link], keys: Keys, way: str) -> Carrier:
+    if way == "rma":
+        return OneSided(context, links)
+    return TwoSided(context, links, keys, eager=way == "eager")
 
 
 def _faster(context: Context, links: Sequence[Link], largest: int, what: str) -> str:
-    """The faster of rma and p2p for messages of about this size; the same on every rank."""
-    size_class = min(largest, TRIAL_BYTES).bit_length() // 2
+    """The fastest of p2p, eager p2p and rma for messages of about this size; the same on every rank."""
+    can_cut = largest > EAGER_BYTES
+    size_class = min(largest, TRIAL_BYTES).bit_length() // 2 + can_cut
     if size_class not in context.choices:
         sizes: dict[int, int] = {}
         for link in links:
             nbytes = min(max(link.send.nbytes, link.receive.nbytes), TRIAL_BYTES)
             sizes[link.rank] = max(nbytes, sizes.get(link.rank, 1))
-        p2p = _trial(context, sizes, "p2p", what)
-        try:
-            wins = _trial(context, sizes, "rma", what) < RMA_MARGIN * p2p
-        except Error:
-            wins = False
-        context.choices[size_class] = "rma" if wins else "p2p"
+        times = {"p2p": MARGIN * _trial(context, sizes, "p2p", what)}
+        if can_cut:
+            times["eager"] = _trial(context, sizes, "eager", what)
+        with contextlib.suppress(Error):  # no window is to be had
+            times["rma"] = _trial(context, sizes, "rma", what)
+        context.choices[size_class] = min(times, key=times.__getitem__)
     return context.choices[size_class]
 
 
-def _trial(context: Context, sizes: dict[int, int], transport: str, what: str) -> float:
+def _trial(context: Context, sizes: dict[int, int], way: str, what: str) -> float:
     """The slowest rank's median time to swap scratch buffers of `sizes` with those ranks."""
 
     def flow(nbytes: int, incoming: bool) -> Flow:
@@ -108,7 +115,7 @@ def _trial(context: Context, sizes: dict[int, int], transport: str, what: str) -
 
     key = (0, 0)
     links = [Link(r, key, Round((), ()), flow(n, False), flow(n, True)) for r, n in sizes.items()]
-    carrier = OneSided(context, links) if transport == "rma" else TwoSided(context, links, [key])
+    carrier = _carrier(context, links, [key], way)
     times = []
     for epoch in range(1, TRIAL_WARMUP + TRIAL_SAMPLES + 1):
         pending = [link.channel for link in links if link.channel]

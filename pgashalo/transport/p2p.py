@@ -2,6 +2,9 @@
 
 A link that has data for one direction only sends an empty message in the other, which keeps a
 rank from running ahead and piling up messages at its neighbour.
+
+Over TCP, MPIs send a short message at once, but a long one only after a handshake. So `auto` may
+have the data cut into `eager` parts.
 """
 
 from __future__ import annotations
@@ -12,20 +15,29 @@ import numpy as np
 
 from ..context import Context
 from ..mpi import MPI
+from ..segments.shared import Bytes
 from ..segments.window import chunks
 from .link import Link
+
+EAGER_BYTES = 60_000  # with its headers, below the usual limit of 64 KiB
+MOST_PARTS = 256
+
+
+def _parts(data: Bytes, eager: bool) -> list[Bytes]:
+    cut = eager and len(data) <= MOST_PARTS * EAGER_BYTES
+    return [part for _, part in (chunks(data, EAGER_BYTES) if cut else chunks(data))]
 
 
 class Messages:
     """The requests of one link."""
 
-    def __init__(self, comm: MPI.Intracomm, link: Link, tag: int) -> None:
-        inbox = link.receive.private_buffer(in_place=not link.round.reduces)
-        outbox = link.send.private_buffer(in_place=True)
+    def __init__(self, comm: MPI.Intracomm, link: Link, tag: int, eager: bool) -> None:
+        inbox = _parts(link.receive.private_buffer(in_place=not link.round.reduces), eager)
+        outbox = _parts(link.send.private_buffer(in_place=True), eager)
         self._comm, self._tag, self.link = comm, tag, link
-        self._sizes = [len(part) for _, part in chunks(inbox)]
-        self._receives = [comm.Recv_init(part, link.rank, tag) for _, part in chunks(inbox)]
-        sends = [comm.Send_init(part, link.rank, tag) for _, part in chunks(outbox)]
+        self._sizes = [len(part) for part in inbox]
+        self._receives = [comm.Recv_init(part, link.rank, tag) for part in inbox]
+        sends = [comm.Send_init(part, link.rank, tag) for part in outbox]
         self._requests = self._receives + sends
         self.epoch = 0
 
@@ -33,7 +45,8 @@ class Messages:
         if self.epoch == epoch:
             return MPI.Request.Testall(self._requests)
         self.epoch = epoch
-        MPI.Prequest.Startall(self._requests)
+        for request in self._requests:  # parts match in order, and Startall promises none
+            request.Start()
         return False
 
     def settle(self, their_epoch: int) -> list[MPI.Request]:
@@ -56,11 +69,16 @@ class TwoSided:
     """The two-sided links of one plan. `keys` lists its rounds, alike on all ranks."""
 
     def __init__(
-        self, context: Context, links: Sequence[Link], keys: Sequence[tuple[int, int]]
+        self,
+        context: Context,
+        links: Sequence[Link],
+        keys: Sequence[tuple[int, int]],
+        *,
+        eager: bool = False,
     ) -> None:
         self._context = context
         self._tags = {key: context.take_tag() for key in keys}
-        self._channels = [Messages(context.comm, link, self._tags[link.key]) for link in links]
+        self._channels = [Messages(context.comm, x, self._tags[x.key], eager) for x in links]
         for channel in self._channels:
             channel.link.channel, channel.link.path = channel, "p2p"
 
