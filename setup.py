@@ -12,5 +12,5 @@ setup(
         "csrc/build.py:ludwig_lb",
         "csrc/build.py:colloids",
         "csrc/build.py:lulesh",
-    ]
+    ],
 )
