@@ -89,7 +89,7 @@ def _carrier(context: Context, links: Sequence[Link], keys: Keys, way: str) -> C
 
 
 def _faster(context: Context, links: Sequence[Link], largest: int, what: str) -> str:
-    """The fastest of p2p, eager p2p and rma for messages of about this size; the same on every rank."""
+    """The fastest of p2p, eager p2p and rma at about this size; the same on every rank."""
     can_cut = largest > EAGER_BYTES
     size_class = min(largest, TRIAL_BYTES).bit_length() // 2 + can_cut
     if size_class not in context.choices:
