@@ -8,19 +8,19 @@ PIP := $(VENV)/bin/pip install --quiet --disable-pip-version-check
 C_SOURCES := $(shell find csrc apps pgashalo -name '*.[ch]') csrc/build.py setup.py
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -g1 -O1
 
-.PHONY: demo test test-slow sanitize lint build clean
+.PHONY: demo test test-slow sanitize lint setup build clean
 
 demo: build
 	$(VENV)/bin/mpiexec -n 2 $(VENV)/bin/ludwig-lb examples/shear-layer/input
 
-test: build $(VENV)/.with-test
+test: setup
 	$(VENV)/bin/pytest -m "not slow and not huge" $(ARGS)
 
-test-slow: build $(VENV)/.with-test
+test-slow: setup
 	$(VENV)/bin/pytest -m "slow and not huge" $(ARGS)
 
 # The tests marked `kernels`, on a copy of the packages whose C is instrumented.
-sanitize: build $(VENV)/.with-test
+sanitize: setup
 	PGASHALO_CFLAGS="$(SANITIZERS)" $(VENV)/bin/python setup.py --quiet build \
 		--build-base build/sanitize --build-lib build/sanitize/lib
 	PYTHONPATH=$(abspath build/sanitize/lib) ASAN_OPTIONS=detect_leaks=0 \
@@ -30,6 +30,8 @@ lint: $(VENV)/.with-test $(VENV)/.with-lint
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
+
+setup: build $(VENV)/.with-test
 
 # A fresh install compiles everything, so only later changes to the C need a build.
 build: $(VENV)/.installed

@@ -24,6 +24,7 @@ OPEN_MPI = {
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
     "OMPI_MCA_osc": "^ucx",
     "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "self,sm,tcp",  # looking for other networks takes a second in every job
     "OMPI_MCA_btl_tcp_if_include": "lo",
 }
 

@@ -4,6 +4,7 @@ The kernel bounces every blocked link and credits its momentum to the walls. The
 change what comes back along the links of a face, and put that account right.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -48,13 +49,13 @@ class Rule:
         lib.lb_swap_rule(self.c, *np.searchsorted(self._planes, (x.start, x.stop)))
 
 
-class Boundary:
+class Boundary(ABC):
     """The rules of one face. After a step all boundaries `start`, and then all `finish`."""
 
     face: "Face"
     rules: list[Rule]
 
-    def start(self) -> None:
+    def start(self) -> None:  # noqa: B027 - most faces need nothing
         """Send the neighbours what they need of the collision's results."""
 
     def finish(self) -> Array:
@@ -63,8 +64,9 @@ class Boundary:
             lib.lb_apply_rule(rule.c)
         return self._gain()
 
+    @abstractmethod
     def _gain(self) -> Array:
-        raise NotImplementedError
+        """What the rules have added to the walls' momentum."""
 
 
 class Face:

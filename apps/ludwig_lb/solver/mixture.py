@@ -1,6 +1,7 @@
 """The composition φ of a binary fluid, and what it does to the flow."""
 
 import math
+from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ class Buffer:
         self.pointer = self.sites.pointer
 
 
-class Mixture:
+class Mixture(ABC):
     """What the two methods share: gradients, potentials and the free energy."""
 
     phi: Buffer  # what Ludwig writes to its files
@@ -64,13 +65,13 @@ class Mixture:
         if solids.wetting:
             self.c.wetting = solids.wetting.c
 
+    @abstractmethod
     def prepare(self, fluid: Any, tally: Any) -> None:
         """Do what comes before the collision, and point the `lb_fluid` at the results."""
-        raise NotImplementedError
 
+    @abstractmethod
     def load(self, x: slice, phi: Array) -> None:
         """Set φ on the planes `x`."""
-        raise NotImplementedError
 
     def current(self, x: slice) -> Array:
         """φ on the planes `x` at the end of the last step."""
