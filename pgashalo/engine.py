@@ -229,9 +229,10 @@ class Engine:
             never = [r for r in notes.left if notes.never_finishes(r, self._serial, self.finished)]
             # All that those ranks did for this exchange came before their notes.
             if never and not self.advance():
-                for link in self.pending():
-                    if link.rank in never:
-                        raise RankLeft(f"rank {link.rank} has left the program: {self._explain()}")
+                awaited = {link.rank for link in self.pending()}
+                for rank in never:  # the first to leave is the cause; others may have followed it
+                    if rank in awaited:
+                        raise RankLeft(f"rank {rank} has left the program: {self._explain()}")
 
     def pin(self, owner: Any) -> None:
         """Keep `owner` alive until it is closed, if this engine must be freed collectively."""

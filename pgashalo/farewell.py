@@ -81,7 +81,10 @@ class Farewell:
         self.said = True
         exchanges = {serial: plan.finished for serial, plan in self.plans.items()}
         note = Note(self.comm.rank, self.steps, exchanges)
-        self._sends += [self.comm.issend(note, rank) for rank in self.neighbours - {note.rank}]
+        # The first note heard goes ahead of this one, so that errors name the rank that began it.
+        notes = [*list(self.left.values())[:1], note]
+        for rank in self.neighbours - {note.rank}:
+            self._sends += [self.comm.issend(n, rank) for n in notes if n.rank != rank]
 
     def all_have_left(self) -> bool:
         """Whether every rank is leaving, and every note has been received."""
