@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from abc import ABC, abstractmethod
 from types import TracebackType
 from typing import Self
 
@@ -10,7 +11,33 @@ from .context import Context
 from .errors import Error
 
 
-class Resource:
+class Closing(ABC):
+    """The `with` block of an object whose `close` is collective."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Give everything back."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        # The other ranks may not share the exception, and then would not come to a collective.
+        if kind is None:
+            self.close()
+        else:
+            self._abandon()
+
+    def _abandon(self) -> None:  # noqa: B027 - most have nothing of the kind
+        """Give up what this rank can without the others."""
+
+
+class Resource(Closing):
     """Something that all ranks make together and close together."""
 
     def __init__(self, context: Context, *parents: Resource) -> None:
@@ -38,16 +65,6 @@ class Resource:
     def __enter__(self) -> Self:
         self._require_open()
         return self
-
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        trace: TracebackType | None,
-    ) -> None:
-        # The other ranks may not share the exception, and then would not come to a collective.
-        if kind is None:
-            self.close()
 
     def _require_open(self) -> None:
         if self._closed:

@@ -7,8 +7,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from time import perf_counter
-from types import TracebackType
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from .. import halo  # noqa: F401 - or a rank that starts asleep loads it while the others wait
 from ..context import borrowed, together
@@ -16,6 +15,7 @@ from ..errors import Error, RankLeft, per_axis, seconds, whole_number
 from ..field import Block, Field
 from ..grid import Grid
 from ..mpi import MPI
+from ..resource import Closing
 from ..segments.shared import Bytes, held_by_first_rank
 from ..transport.choice import transport_name
 from .director import NEVER, Change, Director, Order
@@ -39,7 +39,7 @@ class Notice(NamedTuple):
     blueprint: Blueprint | None  # None at the start
 
 
-class Job:
+class Job(Closing):
     """A time loop that shrinks, grows and rebalances as `schedule` says. Collective over `comm`.
 
     The job runs on the first processes of `comm`, so rank 0 is always there. It decides, hands a
@@ -231,25 +231,14 @@ class Job:
 
     def close(self) -> None:
         """Close the last grid and end the job. Collective; a second call does nothing."""
-        if self._director:
-            self._director.close()
+        self._abandon()
         if self._grid:
             self._grid.close()
         self._pool.close()
         free_retired()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        trace: TracebackType | None,
-    ) -> None:
-        if kind is None:
-            self.close()
-        elif self._director:
+    def _abandon(self) -> None:
+        if self._director:
             self._director.close()
 
     def _together(self, what: str) -> Any:

@@ -9,12 +9,12 @@ from __future__ import annotations
 import contextlib
 import pickle
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from types import TracebackType
-from typing import Any, Self
+from typing import Any
 
 from ..context import Context, borrowed, communicator, in_use
 from ..errors import Error, RankLeft, is_sequence, whole_number
 from ..mpi import MPI
+from ..resource import Closing
 from . import spawning
 from .alarm import Alarm
 from .operations import Draft, Entry, Outcome, outcome_of
@@ -155,7 +155,7 @@ class ProcessSet:
         free_retired()
 
 
-class Pool(Mapping[str, ProcessSet]):
+class Pool(Closing, Mapping[str, ProcessSet]):
     """The processes of `comm`, and any spawned later, with their sets by name. Collective.
 
     A spawned process runs the program again from its start. Its `Pool` joins the existing one,
@@ -232,18 +232,6 @@ class Pool(Mapping[str, ProcessSet]):
     def close(self) -> None:
         """Wait until no process is awake, then close all sets. A second call does nothing."""
         self._rest(available=False)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        trace: TracebackType | None,
-    ) -> None:
-        if kind is None:
-            self.close()
 
     def _rest(self, *, available: bool) -> ProcessSet | None:
         while entries := self._meet(None, available):
