@@ -270,14 +270,21 @@ class Context:
 
 
 @contextmanager
-def borrowed(comm: MPI.Comm | None) -> Iterator[Context]:
-    """The context of `comm`, for the length of one collective call."""
-    context = Context.acquire(communicator(comm))
+def acquired(comm: MPI.Intracomm) -> Iterator[Context]:
+    """The context of `comm`, which the caller keeps, to release later, unless the block fails."""
+    context = Context.acquire(comm)
     try:
         yield context
     except Error:  # raised on every rank, so all of them release
         context.release()
         raise
+
+
+@contextmanager
+def borrowed(comm: MPI.Comm | None) -> Iterator[Context]:
+    """The context of `comm`, for the length of one collective call."""
+    with acquired(communicator(comm)) as context:
+        yield context
     context.release()
 
 

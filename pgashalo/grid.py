@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .context import Context, borrowed, communicator
+from .context import acquired, borrowed, communicator
 from .datatypes import host_array, plain_dtype
 from .errors import Error, flags_per_axis, is_sequence, whole_number
 from .field import Field
@@ -49,8 +49,7 @@ class Grid(Resource):
         machine: Machine | str | None = None,
     ) -> None:
         self.comm = communicator(comm)
-        context = Context.acquire(self.comm)
-        try:
+        with acquired(self.comm) as context:
             with context.together("Grid") as facts:
                 facts["shape"] = self.shape = grid_shape(shape)
                 ndim = len(self.shape)
@@ -71,9 +70,6 @@ class Grid(Resource):
                 from .topology import arranged  # a job on one node does without it
 
                 self.partition = arranged(context, self.partition, blocks, self.periodic, machine)
-        except Error:
-            context.release()
-            raise
         super().__init__(context)
         # A rank without cells keeps one empty block, so that it has arrays like the others.
         boxes = {

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .context import Context, communicator
+from .context import acquired, communicator
 from .errors import Error, whole_number
 from .mpi import MPI
 from .plan import Plan, Timings
@@ -39,8 +39,7 @@ class Mailbox(Resource):
         transport: str | None = None,
     ) -> None:
         self._comm, self._transport = communicator(comm), transport
-        context = Context.acquire(self._comm)
-        try:
+        with acquired(self._comm) as context:
             with context.together("Mailbox") as facts:
                 facts["dtype"] = self.dtype = np.dtype(dtype)
                 if self.dtype.hasobject or self.dtype.shape or not self.dtype.itemsize:
@@ -55,9 +54,6 @@ class Mailbox(Resource):
             # The bytes that I have had to send to each neighbour, and to receive from it.
             self._longest = {rank: [0, 0] for rank in others}
             self._connect()  # refuses a neighbour that does not list this rank
-        except Error:
-            context.release()
-            raise
         super().__init__(context)
         self._tag = context.take_tag()
         self._exchanges = 0

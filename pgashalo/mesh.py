@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from .context import Context, communicator
+from .context import Context, acquired, communicator
 from .datatypes import Array, Strided, host_array, plain_dtype, solid_views
 from .errors import Error, whole_number
 from .field import refuse_rebinding
@@ -94,14 +94,10 @@ class Mesh(Resource):
         self, owned: ArrayLike, ghosts: ArrayLike, *, comm: MPI.Comm | None = None
     ) -> None:
         self.comm = communicator(comm)
-        context = Context.acquire(self.comm)
-        try:
+        with acquired(self.comm) as context:
             with context.together("Mesh"):
                 self.owned, self.ghosts = _ids(owned, "owned"), _ids(ghosts, "ghosts")
             owners, rows = _find_owners(context, self.owned, self.ghosts).T
-        except Error:
-            context.release()
-            raise
         self.owned.flags.writeable = self.ghosts.flags.writeable = False
         wanted = dict(_groups(owners))
         self._ghost_rows = {rank: at + len(self.owned) for rank, at in wanted.items()}

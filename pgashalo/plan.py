@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from . import messages
 from ._native import ffi, lib
-from .context import Context, communicator
+from .context import Context, acquired, communicator
 from .datatypes import op_code
 from .engine import Engine
-from .errors import Error, seconds
+from .errors import seconds
 from .mpi import MPI
 from .notify import advance_all, in_flight
 from .overlap import refuse_races
@@ -136,8 +136,7 @@ class Plan(Replayable):
         transport: str | None = None,
         timeout: float | None = None,
     ) -> None:
-        context = Context.acquire(communicator(comm))
-        try:
+        with acquired(communicator(comm)) as context:
             with context.together("Plan") as facts:
                 sent = messages.parse(context, sends, "sends")
                 expected = messages.parse(context, receives, "receives")
@@ -150,9 +149,6 @@ class Plan(Replayable):
             messages.match(context, sent, expected)
             round_ = Round(outgoing, incoming, reduces=op is not None, ordered=op is not None)
             super().__init__(context, [[round_]], transport=transport, timeout=timeout, op=code)
-        except Error:
-            context.release()
-            raise
 
     def _free(self) -> None:
         super()._free()

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..context import Context, communicator
+from ..context import Context, acquired, communicator
 from ..datatypes import Array, op_code
 from ..errors import Error, seconds
 from ..field import Field, transfers
@@ -68,8 +68,7 @@ class Redistribution(Replayable):
         timeout: float | None = None,
     ) -> None:
         old, new = _listed(sources), _listed(targets)
-        context = Context.acquire(_spanning(comm, [*old, *new]))
-        try:
+        with acquired(_spanning(comm, [*old, *new])) as context:
             with context.together(WHAT) as facts:
                 mine = _side(context, old, "sources"), _side(context, new, "targets")
                 facts["op"], facts["ghosts"] = op, bool(ghosts)
@@ -91,9 +90,6 @@ class Redistribution(Replayable):
             super().__init__(
                 context, [route], *parents, transport=transport, timeout=timeout, op=code
             )
-        except Error:
-            context.release()
-            raise
         self._fields = [*old, *new]
         self._blanks = [
             (view, _identity(str(op), view.dtype))

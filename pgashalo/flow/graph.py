@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .. import farewell
-from ..context import Context, communicator, may_call_mpi
+from ..context import acquired, communicator, may_call_mpi
 from ..datatypes import op_code, plain_dtype
 from ..errors import Error, Timeout, is_sequence, one_of, seconds, whole_number
 from ..field import Field
@@ -55,14 +55,9 @@ class Graph(Resource):
         transport: str | None = None,
         timeout: float | None = None,
     ) -> None:
-        context = Context.acquire(communicator(comm))
-        try:
-            with context.together("Graph") as facts:
-                facts["transport"] = transport = transport_name(transport)
-                self._workers, self._timeout = whole_number(workers, "workers"), seconds(timeout)
-        except Error:
-            context.release()
-            raise
+        with acquired(communicator(comm)) as context, context.together("Graph") as facts:
+            facts["transport"] = transport = transport_name(transport)
+            self._workers, self._timeout = whole_number(workers, "workers"), seconds(timeout)
         super().__init__(context)
         self._tasks = TaskList(context)
         self._transfers = Transfers(context, transport)

@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import farewell
 from .._native import ffi, lib
-from ..context import Context, communicator
+from ..context import acquired, communicator
 from ..datatypes import contiguous_bytes
 from ..errors import Error, RankLeft, flags_per_axis, one_of, seconds, whole_number
 from ..mpi import MPI
@@ -95,8 +95,7 @@ class Segment(Resource):
         transport: str | None,
         timeout: float | None,
     ) -> None:
-        context = Context.acquire(communicator(comm))
-        try:
+        with acquired(communicator(comm)) as context:
             with context.together("Segment.bind" if bound else "Segment") as facts:
                 if bound:
                     memory = contiguous_bytes(memory, writable=True)
@@ -112,9 +111,6 @@ class Segment(Resource):
                 if options.transport == "shm" and context.node.size < context.size:
                     raise Error("transport 'shm' cannot reach other nodes: use 'auto' or 'rma'")
             found = (reach.bind if bound else reach.allocate)(context, memory, options)
-        except Error:
-            context.release()
-            raise
         super().__init__(context)
         self._data, access, self._sizes, self._misaligned = found
         self._access: Direct | Remote | None = access
