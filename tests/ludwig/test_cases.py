@@ -5,43 +5,34 @@ from launch import TRANSPORTS
 from ludwig import compare
 from ludwig.reference import OURS, cases, check_cases
 
-slow, huge = pytest.mark.slow, pytest.mark.huge
+slow = pytest.mark.slow
 LONGEST = "serial-ah01-125"  # 10,000 steps
+COUNTS = (1, 2, 3, 8)
 
 
-def counts(**marks):
-    """1, 2, 3 and 8 ranks, with marks given as `on_8=slow`."""
-    return [pytest.param(n, marks=marks.get(f"on_{n}", ())) for n in (1, 2, 3, 8)]
-
-
-@pytest.mark.parametrize("ranks", counts(on_1=slow, on_3=slow, on_8=slow))
+@pytest.mark.parametrize("ranks", [pytest.param(n, marks=() if n == 2 else slow) for n in COUNTS])
 def test_our_cases(ranks, tmp_path):
     check_cases(cases("*/own-*"), tmp_path, ranks)
 
 
 @slow
-@pytest.mark.parametrize(
-    ("tier", "ranks"),
-    [
-        pytest.param(tier, ranks, marks=huge if ranks == 8 and tier != "A" else ())
-        for tier in "ABC"
-        for ranks in (1, 2, 3, 8)
-    ],
-)
+@pytest.mark.parametrize("ranks", COUNTS)
+@pytest.mark.parametrize("tier", ["A", "B", "C"])
 def test_ludwigs_cases(tier, ranks, tmp_path):
     folders = [f for f in cases(f"{tier}/[is]*") if f.name != LONGEST]
     check_cases(folders, tmp_path, ranks)
 
 
 @slow
-@pytest.mark.parametrize("ranks", counts(on_1=huge))  # one rank has no link for them to carry
+@pytest.mark.parametrize("ranks", COUNTS)
 @pytest.mark.parametrize("transport", TRANSPORTS)
 def test_periodic_cases_on_each_transport(transport, ranks, tmp_path):
     folders = cases("A/serial-dist-*", "A/own-m10-bulk")
     check_cases(folders, tmp_path, ranks, "--transport", transport)
 
 
-@pytest.mark.parametrize("ranks", counts(on_1=slow, on_2=huge, on_3=huge, on_8=huge))
+@slow
+@pytest.mark.parametrize("ranks", COUNTS)
 def test_the_long_calibration(ranks, tmp_path):
     check_cases(cases(f"C/{LONGEST}"), tmp_path, ranks)
 
