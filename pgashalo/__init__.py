@@ -8,33 +8,33 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from . import abort as _abort
-from .abort import abort_on_exception
 from .errors import Error, RankLeft, Timeout
+from .runtime import abort as _abort
+from .runtime.abort import abort_on_exception
 
 if TYPE_CHECKING:
     from . import flow
-    from .console import Console
-    from .context import together
-    from .elastic.checkpoint import inspect_checkpoint, load_checkpoint, save_checkpoint
+    from .arrays.field import Block, Field
+    from .arrays.grid import Grid
+    from .arrays.halo import Halo
+    from .arrays.mesh import Mesh, MeshField
+    from .arrays.redistribution import Redistribution
+    from .arrays.topology import communication_graph, detect_machine
     from .elastic.director import Change
     from .elastic.job import Job
     from .elastic.move import Move
     from .elastic.policy import Scaling
     from .elastic.pool import Pool, ProcessSet
-    from .elastic.redistribution import Redistribution
     from .elastic.schedule import Schedule
-    from .field import Block, Field
-    from .grid import Grid
-    from .halo import Halo
-    from .mailbox import Mailbox
-    from .mesh import Mesh, MeshField
-    from .mpi import world
-    from .partition import Box, Partition
-    from .plan import Plan
-    from .segments.capacity import require_memory
-    from .segments.segment import Segment
-    from .topology import communication_graph, detect_machine
+    from .geometry.partition import Box, Partition
+    from .io.checkpoint import inspect_checkpoint, load_checkpoint, save_checkpoint
+    from .memory.capacity import require_memory
+    from .plan.mailbox import Mailbox
+    from .plan.plan import Plan
+    from .runtime.console import Console
+    from .runtime.context import together
+    from .runtime.mpi import world
+    from .segments import Segment
 
 __version__ = "0.1.0"
 
@@ -75,34 +75,34 @@ __all__ = [
 ]
 
 _MODULES = {
-    "Block": "field",
-    "Box": "partition",
+    "Block": "arrays.field",
+    "Box": "geometry.partition",
     "Change": "elastic.director",
-    "Console": "console",
-    "Field": "field",
-    "Grid": "grid",
-    "Halo": "halo",
+    "Console": "runtime.console",
+    "Field": "arrays.field",
+    "Grid": "arrays.grid",
+    "Halo": "arrays.halo",
     "Job": "elastic.job",
-    "Mailbox": "mailbox",
-    "Mesh": "mesh",
-    "MeshField": "mesh",
+    "Mailbox": "plan.mailbox",
+    "Mesh": "arrays.mesh",
+    "MeshField": "arrays.mesh",
     "Move": "elastic.move",
-    "Partition": "partition",
-    "Plan": "plan",
+    "Partition": "geometry.partition",
+    "Plan": "plan.plan",
     "Pool": "elastic.pool",
     "ProcessSet": "elastic.pool",
-    "Redistribution": "elastic.redistribution",
+    "Redistribution": "arrays.redistribution",
     "Scaling": "elastic.policy",
     "Schedule": "elastic.schedule",
-    "communication_graph": "topology",
-    "detect_machine": "topology",
-    "Segment": "segments.segment",
-    "inspect_checkpoint": "elastic.checkpoint",
-    "load_checkpoint": "elastic.checkpoint",
-    "require_memory": "segments.capacity",
-    "save_checkpoint": "elastic.checkpoint",
-    "together": "context",
-    "world": "mpi",
+    "communication_graph": "arrays.topology",
+    "detect_machine": "arrays.topology",
+    "Segment": "segments",
+    "inspect_checkpoint": "io.checkpoint",
+    "load_checkpoint": "io.checkpoint",
+    "require_memory": "memory.capacity",
+    "save_checkpoint": "io.checkpoint",
+    "together": "runtime.context",
+    "world": "runtime.mpi",
 }
 
 if not TYPE_CHECKING:

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._native import ffi, lib
-from .errors import Error, one_of
+from .checks import one_of
+from .errors import Error
 
 Array = NDArray[Any]
 

@@ -11,29 +11,24 @@ import pgashalo as ph
 
 # As in docs/architecture.md. A module may import from its own line and from earlier ones.
 LAYERS = [
-    ("_native", "errors", "abort"),
-    ("mpi", "console"),
-    ("datatypes", "typemap", "derived"),
+    ("_native", "errors"),
+    ("checks",),
+    ("files",),
+    ("datatypes",),
     ("notify",),
-    ("farewell",),
-    ("context",),
-    ("resource",),
-    ("segments",),
-    ("transport",),
-    ("engine", "messages", "overlap"),
-    ("plan",),
-    ("mailbox",),
-    ("partition",),
-    ("stencil", "layout"),
+    ("geometry",),
+    ("runtime",),
+    ("memory",),
     ("placement",),
-    ("topology",),
-    ("field",),
-    ("grid", "mesh"),
-    ("halo",),
-    ("elastic",),
-    ("flow",),
+    ("transport",),
+    ("plan",),
+    ("gaspi",),
+    ("segments",),
+    ("arrays",),
+    ("io",),
+    ("elastic", "flow"),
     ("commands",),
-    ("cli", "__main__"),
+    ("__main__",),
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
 
@@ -94,7 +89,8 @@ def test_apps_and_examples_use_only_what_is_exported(folder):
 
 def test_geometry_and_placement_do_not_load_mpi():
     code = (
-        "import sys, pgashalo.partition, pgashalo.stencil, pgashalo.layout, pgashalo.placement; "
+        "import sys, pgashalo.geometry.partition, pgashalo.geometry.stencil, "
+        "pgashalo.geometry.layout, pgashalo.placement; "
         "print('mpi4py.MPI' in sys.modules)"
     )
     assert run(sys.executable, "-c", code).stdout == "False\n"

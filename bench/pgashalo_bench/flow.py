@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 import pgashalo as ph
 from pgashalo import flow
-from pgashalo.engine import simulated_latency
+from pgashalo.plan.engine import simulated_latency
 
 from .report import Report, Row, add_output_arguments, positive
 

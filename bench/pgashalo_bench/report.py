@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pgashalo as ph
-from pgashalo.mpi import library_name
+from pgashalo.runtime.mpi import library_name
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from pgashalo.datatypes import Move, Moves, Strided
-from pgashalo.mpi import MPI
+from pgashalo.runtime.mpi import MPI
 
 EDGE, LISTED_ROWS = 64, 10_000
 

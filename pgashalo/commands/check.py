@@ -138,7 +138,7 @@ def _soak(count: int, transport: str | None) -> int:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..context import borrowed
+    from ..runtime.context import borrowed
 
     if args.soak is not None:
         if args.soak < SOAK_REPORTS:

@@ -19,9 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..context import borrowed
-    from ..mpi import MPI, library_name
-    from ..segments import capacity
+    from ..memory import capacity
+    from ..runtime.context import borrowed
+    from ..runtime.mpi import MPI, library_name
     from ..transport.choice import transport_name
 
     with borrowed(None) as context:

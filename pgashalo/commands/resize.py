@@ -6,8 +6,8 @@ import argparse
 from contextlib import closing
 from pathlib import Path
 
+from ..checks import seconds, whole_number
 from ..elastic.control import Folder, ask, status_of
-from ..errors import seconds, whole_number
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,9 +9,9 @@ from __future__ import annotations
 from time import perf_counter
 
 from .._native import ffi, lib
-from ..context import Context
+from ..memory.shared import SharedWindow, address_of
 from ..notify import NAP_SHARE
-from ..segments.shared import SharedWindow, address_of
+from ..runtime.context import Context
 from ..transport.link import LINE
 
 LONGEST_SLEEP = 25e-3  # a poll costs about 0.1 ms, with cold caches

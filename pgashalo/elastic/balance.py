@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..errors import Error
-from ..partition import Box, Partition
+from ..geometry.holdings import is_tiling
+from ..geometry.partition import Box, Partition
 from ..placement import (
     Balancer,
     Density,
@@ -21,10 +22,9 @@ from ..placement import (
     imbalance,
     inherit,
 )
-from .overlap import is_tiling
 
 if TYPE_CHECKING:
-    from ..field import Field
+    from ..arrays.field import Field
 
 # Until a change has been timed: allocating and filling new fields, and setting plans up again.
 SECONDS_PER_BYTE, SECONDS_PER_CHANGE = 1e-9, 5e-3

@@ -10,7 +10,7 @@ from time import perf_counter
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import Error, size_text
-from ..partition import Partition
+from ..geometry.partition import Partition
 from .control import Listener
 from .policy import Scaling, choose_sizes
 from .schedule import Schedule

@@ -9,14 +9,14 @@ from functools import partial
 from time import perf_counter
 from typing import Any, NamedTuple, TypeVar
 
-from .. import halo  # noqa: F401 - or a rank that starts asleep loads it while the others wait
-from ..context import borrowed, together
-from ..errors import Error, RankLeft, per_axis, seconds, whole_number
-from ..field import Block, Field
-from ..grid import Grid
-from ..mpi import MPI
-from ..resource import Closing
-from ..segments.shared import Bytes, held_by_first_rank
+from ..arrays.field import Block, Field
+from ..arrays.grid import Grid
+from ..checks import per_axis, seconds, whole_number
+from ..errors import Error, RankLeft
+from ..memory.shared import Bytes, held_by_first_rank
+from ..runtime.context import borrowed, together
+from ..runtime.mpi import MPI
+from ..runtime.resource import Closing
 from ..transport.choice import transport_name
 from .director import NEVER, Change, Director, Order
 from .meter import Meter

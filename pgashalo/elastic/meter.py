@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from time import perf_counter
 
-from .. import context
+from ..runtime import context
 
 
 def _exchanging() -> dict[tuple[int, int], int]:

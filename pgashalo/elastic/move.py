@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from ..context import together
+from ..arrays.field import Field
+from ..arrays.grid import Grid
+from ..arrays.redistribution import Fields, Redistribution, check_fields
 from ..errors import Error
-from ..field import Field
-from ..grid import Grid
-from ..mpi import MPI
-from ..partition import Cartesian, Cyclic, Index, Partition
-from .overlap import is_tiling
-from .redistribution import Fields, Redistribution, check_fields
+from ..geometry.holdings import is_tiling
+from ..geometry.partition import Cartesian, Cyclic, Index, Partition
+from ..runtime.context import together
+from ..runtime.mpi import MPI
 
 
 class Move:

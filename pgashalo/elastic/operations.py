@@ -6,7 +6,8 @@ import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..errors import Error, whole_number
+from ..checks import whole_number
+from ..errors import Error
 from .policy import choose_sizes
 
 Processes = tuple[int, ...]

@@ -7,7 +7,8 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ..errors import Error, size_text, whole_number
+from ..checks import whole_number
+from ..errors import Error, size_text
 
 ROUNDING = 1e-9
 

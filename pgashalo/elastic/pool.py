@@ -11,10 +11,11 @@ import pickle
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from ..context import Context, borrowed, communicator, in_use
-from ..errors import Error, RankLeft, is_sequence, whole_number
-from ..mpi import MPI
-from ..resource import Closing
+from ..checks import is_sequence, whole_number
+from ..errors import Error, RankLeft
+from ..runtime.context import Context, borrowed, communicator, in_use
+from ..runtime.mpi import MPI
+from ..runtime.resource import Closing
 from . import spawning
 from .alarm import Alarm
 from .operations import Draft, Entry, Outcome, outcome_of

@@ -8,7 +8,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ..errors import Error, one_of, whole_number
+from ..checks import one_of, whole_number
+from ..errors import Error
 
 STRATEGIES = ("auto", "bisection", "cuts", "central", "diffusion", "hierarchical")
 

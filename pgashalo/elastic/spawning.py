@@ -12,11 +12,11 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from .. import abort
-from ..context import Context
 from ..errors import Error, size_text
-from ..mpi import MPI, library_name
-from ..segments.capacity import available_memory
+from ..memory.capacity import available_memory
+from ..runtime import abort
+from ..runtime.context import Context
+from ..runtime.mpi import MPI, library_name
 
 PROCESSES_PER_CORE = 4  # a request for more is taken for a slip of the finger
 PROCESS_BYTES = 100 << 20  # an interpreter with NumPy and MPI

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ..context import Context
 from ..errors import Error
-from ..mpi import MPI
+from ..runtime.context import Context
+from ..runtime.mpi import MPI
 
 LONGEST_TEXT = 500  # short enough for any MPI to send it without waiting for the receiver
 

@@ -14,15 +14,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .. import farewell
-from ..context import acquired, communicator, may_call_mpi
+from ..arrays.field import Field
+from ..checks import is_sequence, one_of, seconds, whole_number
 from ..datatypes import op_code, plain_dtype
-from ..errors import Error, Timeout, is_sequence, one_of, seconds, whole_number
-from ..field import Field
-from ..mpi import MPI
-from ..plan import Replayable
-from ..resource import Resource
-from ..segments.shared import allocate_array, round_up
+from ..errors import Error, Timeout
+from ..memory.shared import allocate_array, round_up
+from ..plan.plan import Replayable
+from ..runtime import farewell
+from ..runtime.context import acquired, communicator, may_call_mpi
+from ..runtime.mpi import MPI
+from ..runtime.resource import Resource
 from ..transport.choice import transport_name
 from ..transport.link import LINE
 from . import trace

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 
-from ..engine import Engine
+from ..plan.engine import Engine
 
 
 @dataclass

@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ..arrays.field import Field, transfers
 from ..datatypes import Array
-from ..field import Field, transfers
-from ..layout import Widths
-from ..stencil import Stencil
+from ..geometry.layout import Widths
+from ..geometry.stencil import Stencil
 from ..transport.link import Round, Route, Transfer
 from .data import Buffers
 from .tasks import Read

@@ -13,8 +13,8 @@ from heapq import heappop, heappush
 from queue import Empty, SimpleQueue
 from time import perf_counter_ns
 
-from ..context import Context
 from ..notify import Waiter, in_flight
+from ..runtime.context import Context
 from .alarm import Alarm
 from .nodes import Exchange, Node, Step
 from .trace import Event

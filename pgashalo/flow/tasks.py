@@ -9,15 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from ..context import Context
+from ..arrays.field import Field
+from ..arrays.grid import Grid
+from ..arrays.mesh import MeshField
+from ..checks import one_of
 from ..datatypes import Array
-from ..errors import Error, one_of
-from ..field import Field
-from ..grid import Grid
-from ..layout import ghost_widths
-from ..mesh import MeshField
-from ..plan import Replayable
-from ..resource import Resource
+from ..errors import Error
+from ..geometry.layout import ghost_widths
+from ..plan.plan import Replayable
+from ..runtime.context import Context
+from ..runtime.resource import Resource
 from .data import Buffers, Reduction
 
 Datum = Field | MeshField | Buffers | Reduction | Array

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._native import lib
-from ..context import Context
+from ..arrays.field import Field
 from ..datatypes import OPS
-from ..engine import Engine
-from ..field import Field
-from ..mpi import MPI
+from ..plan.engine import Engine
+from ..runtime.context import Context
+from ..runtime.mpi import MPI
 from ..transport.link import Round, Route
 from .data import Buffers, Reduction
 from .nodes import Exchange, Hazards, Node, Step

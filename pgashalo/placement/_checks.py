@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pgashalo.errors import Error, whole_number
+from pgashalo.checks import whole_number
+from pgashalo.errors import Error
 
 MOST_AXES = 16
 

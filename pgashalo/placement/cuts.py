@@ -8,8 +8,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pgashalo.errors import Error, per_axis
-from pgashalo.partition import Partition
+from pgashalo.checks import per_axis
+from pgashalo.errors import Error
+from pgashalo.geometry.partition import Partition
 
 from ._checks import Box, BoxLike, Floats, Ints, corners, count, extents, integers
 from .density import Density, intersections

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pgashalo.errors import Error, flags_per_axis, per_axis
+from pgashalo.checks import flags_per_axis, per_axis
+from pgashalo.errors import Error
 
 from ._checks import BoxLike, Floats, Ints, amounts, corners, count, extents, indices
 

@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..context import Context
+from ..checks import one_of
 from ..datatypes import Strided
-from ..errors import Error, one_of
-from ..segments import capacity
-from ..segments.shared import CURE, SharedWindow, warn_no_room
+from ..errors import Error
+from ..memory import capacity
+from ..memory.shared import CURE, SharedWindow, warn_no_room
+from ..runtime.context import Context
 from . import shm
 from .link import Carrier, Flow, Link, Round
 from .p2p import EAGER_BYTES, TwoSided

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._native import ffi
 from ..datatypes import Move, Strided
-from ..segments.shared import Bytes, address_of, private_bytes, round_up
+from ..memory.shared import Bytes, address_of, private_bytes, round_up
 
 # Counters lie this far apart: two cache lines, which CPUs tend to fetch in pairs.
 LINE = 128

@@ -13,10 +13,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..context import Context
-from ..mpi import MPI
-from ..segments.shared import Bytes
-from ..segments.window import chunks
+from ..memory.shared import Bytes
+from ..memory.window import chunks
+from ..runtime.context import Context
+from ..runtime.mpi import MPI
 from .link import Link
 
 EAGER_BYTES = 60_000  # with its headers, below the usual limit of 64 KiB

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..context import Context
 from ..datatypes import Strided
 from ..errors import Error
-from ..segments.shared import Bytes, address_of, array_windows, window_name
+from ..memory.shared import Bytes, address_of, array_windows, window_name
+from ..runtime.context import Context
 from .link import Flow, Link, Route, recycle
 
 Key = tuple[int, int]  # route and round

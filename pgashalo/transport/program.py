@@ -8,7 +8,7 @@ from typing import Any
 
 from .._native import ffi
 from ..datatypes import Move, Moves
-from ..segments.shared import commit
+from ..memory.shared import commit
 from .link import Channel, Flow, Link, Round, Route
 
 

@@ -20,10 +20,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .._native import lib
-from ..context import Context
-from ..mpi import MPI
-from ..segments.shared import round_up
-from ..segments.window import RmaWindow, chunks
+from ..memory.shared import round_up
+from ..memory.window import RmaWindow, chunks
+from ..runtime.context import Context
+from ..runtime.mpi import MPI
 from .link import LINE, Arena, Buffer, Link
 
 READY, FETCHED = 0, 2  # each counter has a word for even exchanges, and one for odd

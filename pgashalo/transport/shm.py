@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..context import Context
-from ..segments.shared import SharedWindow, address_of, round_up
+from ..memory.shared import SharedWindow, address_of, round_up
+from ..runtime.context import Context
 from .link import LINE, Arena, Buffer, Flow, Link
 
 # Data goes straight into the neighbour's array if its average byte lies in a run of this many.

@@ -12,7 +12,7 @@ import pytest
 from launch import finish, run, start
 
 import pgashalo as ph
-from pgashalo.cli import main
+from pgashalo.commands.cli import main
 from pgashalo.elastic.control import Folder, Listener
 
 SAMPLES = Path(__file__).with_name("samples") / "control-version-1"

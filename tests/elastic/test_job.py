@@ -69,7 +69,7 @@ def sizes(job):
 
 
 def on_schedule():
-    from pgashalo import context
+    from pgashalo.runtime import context
 
     rank, lines = ph.world().rank, []
     handles = set()

@@ -7,7 +7,7 @@ from launch import on_ranks
 
 def late_but_right():
     import pgashalo as ph
-    from pgashalo.engine import simulated_latency
+    from pgashalo.plan.engine import simulated_latency
 
     comm = ph.world()
     with ph.Grid((8, 16), periodic=(True, False), procs=(2, 1)) as grid:

@@ -8,13 +8,13 @@ import pytest
 from launch import on_ranks, run
 
 import pgashalo as ph
-from pgashalo.cli import main
+from pgashalo.commands.cli import main
 from pgashalo.placement import Graph, draw, write_graph
 
 
 def test_json_without_mpi():
     code = "import sys; sys.modules['mpi4py.MPI'] = None\n"
-    code += "from pgashalo.cli import main; sys.exit(main())"
+    code += "from pgashalo.commands.cli import main; sys.exit(main())"
     words = ["map", "--stencil", "16x8x4", "--machine", "torus:4x16x8", "--json"]
     result = json.loads(run(sys.executable, "-c", code, *words).stdout)
     coords, dims = np.reshape(result["placement"], (16, 8, 4, 3)), np.array([4, 16, 8])

@@ -1,0 +1,1 @@
+"""Distributed arrays: grids, meshes, their fields, and the plans that move them."""

@@ -1,0 +1,1 @@
+"""The inside of a `Segment`: how its writes, reads, notifications and atomics travel."""

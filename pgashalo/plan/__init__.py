@@ -1,0 +1,1 @@
+"""Transfers checked and compiled once, and the engine that replays them."""

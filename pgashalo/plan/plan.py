@@ -1,0 +1,163 @@
+"""Plans: transfers worked out once, then replayed with start, test and wait."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from .._native import ffi, lib
+from ..checks import seconds
+from ..datatypes import op_code
+from ..notify import advance_all, in_flight
+from ..runtime.context import Context, acquired, communicator
+from ..runtime.mpi import MPI
+from ..runtime.resource import Resource
+from ..transport.choice import transport_name
+from ..transport.link import Round, Route
+from . import messages
+from .engine import Engine
+from .races import refuse_races
+
+_exchange = lib.ph_exchange
+
+# A route that C refuses to start, for plans that have to take the way through Python.
+_NO_PLAN = ffi.new("ph_plan *", {"status": lib.PH_CLOSED})
+_NO_ROUTE = ffi.new("ph_route *", {"plan": _NO_PLAN})
+
+
+class LinkInfo(NamedTuple):
+    """What one exchange moves between this rank and `rank`, and how.
+
+    `path` is "local", "direct", "staged", "direct+staged", "rma" or "p2p".
+    """
+
+    rank: int
+    bytes_sent: int
+    bytes_received: int
+    path: str
+
+
+class Timings(NamedTuple):
+    """Totals since a plan was made: exchanges completed, and seconds spent in them."""
+
+    exchanges: int
+    copying: float
+    waiting: float
+
+
+class Replayable(Resource):
+    """What `Plan` and `Halo` share: an engine, whose first route is the exchange."""
+
+    def __init__(
+        self,
+        context: Context,
+        routes: Sequence[Route],
+        *parents: Resource,
+        transport: str,
+        timeout: float | None,
+        op: int = lib.PH_REPLACE,
+    ) -> None:
+        self._engine = Engine(context, routes, transport, type(self).__name__)
+        super().__init__(context, *parents)
+        self._engine.pin(self)
+        self._timeout, self._op = timeout, op
+        route = self._engine.program(0).c
+        route.op = op
+        self._route = _NO_ROUTE if self._engine.uses_mpi else route
+
+    def exchange(self) -> None:
+        """Do one whole exchange, as `start` and `wait` would."""
+        status = _exchange(self._route)
+        if not status:  # the usual case within a node: one call did it all
+            if in_flight:
+                advance_all()
+        elif status == lib.PH_RUNNING:
+            self._engine.resume(self._timeout)
+        else:
+            self._engine.start(0, self._op)
+            self._engine.wait(self._timeout)
+
+    def start(self) -> None:
+        """Begin an exchange, without waiting for any other rank."""
+        self._engine.start(0, self._op)
+
+    def test(self) -> bool:
+        """Whether `wait` would return at once. It never blocks; `wait` must still be called."""
+        return self._engine.test()
+
+    def wait(self, timeout: float | None = None) -> None:
+        """End the exchange in flight. `timeout` replaces the plan's own, for this call.
+
+        After `Timeout` the exchange is still in flight, and `wait` can be called again.
+        """
+        self._engine.wait(self._timeout if timeout is None else seconds(timeout))
+
+    @property
+    def links(self) -> list[LinkInfo]:
+        """The links of `exchange`: one for each neighbour in each round, this rank included."""
+        self._require_open()
+        return [
+            LinkInfo(link.rank, link.send.nbytes, link.receive.nbytes, link.path)
+            for link in self._engine.links
+            if link.key[0] == 0
+        ]
+
+    @property
+    def timings(self) -> Timings:
+        """The time spent copying and waiting so far. Time in MPI counts as waiting."""
+        c = self._engine.c
+        return Timings(c.finished, c.copy_ns / 1e9, c.wait_ns / 1e9)
+
+    def _free(self) -> None:
+        self._route = _NO_ROUTE
+        self._engine.free()
+
+
+class Plan(Replayable):
+    """Any set of transfers between arrays, compiled once and replayed. Collective.
+
+    `sends` and `receives` hold `(rank, buffer)` or `(rank, buffer, tag)`. A buffer is a NumPy
+    view of any strides, taken in C order, or one of mpi4py's specifications, such as
+    `[array, count, datatype]`. What one rank sends to another fills that rank's receives from it
+    with the same tag, 0 unless given, in the order of the lists. `MPI.PROC_NULL` is skipped.
+    Nothing that is sent may also be received into.
+
+    With `op` ("sum", "min", "max", "prod" or "replace"), receives may overlap, and are combined
+    with what is there in the order of their tags, then of the list. Without it they must not.
+    """
+
+    def __init__(
+        self,
+        sends: Iterable[Sequence[Any]] = (),
+        receives: Iterable[Sequence[Any]] = (),
+        *,
+        comm: MPI.Comm | None = None,
+        op: str | None = None,
+        transport: str | None = None,
+        timeout: float | None = None,
+    ) -> None:
+        with acquired(communicator(comm)) as context:
+            with context.together("Plan") as facts:
+                sent = messages.parse(context, sends, "sends")
+                expected = messages.parse(context, receives, "receives")
+                outgoing, incoming = messages.transfers(sent), messages.transfers(expected)
+                refuse_races(outgoing, incoming, reduces=op is not None)
+                code = op_code("replace" if op is None else op, {t.piece.dtype for t in incoming})
+                facts["op"] = op
+                facts["transport"] = transport = transport_name(transport)
+                timeout = seconds(timeout)
+            messages.match(context, sent, expected)
+            round_ = Round(outgoing, incoming, reduces=op is not None, ordered=op is not None)
+            super().__init__(context, [[round_]], transport=transport, timeout=timeout, op=code)
+
+    def _free(self) -> None:
+        super()._free()
+        self._context.release()
+
+
+def move_once(context: Context, round_: Round, what: str) -> None:
+    """Run transfers a single time. Collective. Messages need the least setting up."""
+    engine = Engine(context, [[round_]], "p2p", what)
+    engine.start(0, lib.PH_REPLACE)
+    engine.wait(None)
+    engine.free()

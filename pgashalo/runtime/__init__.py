@@ -1,0 +1,1 @@
+"""A process's place in the job: loading MPI, contexts, lifetimes, aborting and leaving."""

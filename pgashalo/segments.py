@@ -1,0 +1,392 @@
+"""GASPI's segments: memory that other ranks write and read, with notifications and atomics."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+
+from ._native import ffi, lib
+from .checks import flags_per_axis, one_of, seconds, whole_number
+from .datatypes import contiguous_bytes
+from .errors import Error, RankLeft
+from .gaspi import reach
+from .gaspi.direct import Direct, Piece
+from .gaspi.remote import DEPTH, Remote
+from .memory.shared import Bytes
+from .notify import advance_all, in_flight
+from .runtime import farewell
+from .runtime.context import acquired, communicator
+from .runtime.mpi import MPI
+from .runtime.resource import Resource
+
+TRANSPORTS = ("auto", "shm", "rma")
+SLOTS = 1 << 16
+VALUES = 1 << 32
+WORDS = 1 << 64
+SPIN_NS = 20_000  # between two looks at the plans in flight, MPI and signals
+
+Pieces = Iterable[tuple[int, Any]]
+
+_buffer, _spin = ffi.from_buffer, lib.ph_slots_spin
+
+
+def _within(value: Any, low: int, end: int, what: str) -> int:
+    number = whole_number(value, what, None)
+    if not low <= number < end:
+        raise Error(f"{what} must be from {low} to {end - 1}, not {number}")
+    return number
+
+
+def _transport(transport: Any) -> str:
+    if transport is not None:
+        return one_of(transport, TRANSPORTS, "a Segment's transport")
+    default = os.environ.get("PGASHALO_TRANSPORT") or "auto"
+    # A job that sets "p2p" for its halos must still be able to make segments.
+    return one_of(default, (*TRANSPORTS, "p2p"), "PGASHALO_TRANSPORT").replace("p2p", "auto")
+
+
+class Segment(Resource):
+    """`nbytes` of zeros on each rank, which any rank of `comm` can write and read. Collective.
+
+    Sizes may differ between ranks. Each rank also has `slots` notification slots, zero at first.
+    With `per_node`, a node's ranks share one segment and its slots, and any of their ranks names
+    it. `transport` is "auto", "shm" or "rma". `timeout` is the default of the calls that wait.
+
+    Offsets are in bytes. The local side of a transfer is any contiguous array, which is off
+    limits until `wait` on the transfer's queue has returned. A queue is any integer from 0 up.
+    """
+
+    def __init__(
+        self,
+        nbytes: int,
+        *,
+        comm: MPI.Comm | None = None,
+        slots: int = SLOTS,
+        per_node: bool = False,
+        transport: str | None = None,
+        timeout: float | None = None,
+    ) -> None:
+        self._open(nbytes, False, comm, slots, per_node, transport, timeout)
+
+    @classmethod
+    def bind(
+        cls,
+        array: Any,
+        *,
+        comm: MPI.Comm | None = None,
+        slots: int = SLOTS,
+        transport: str | None = None,
+        timeout: float | None = None,
+    ) -> Self:
+        """A segment on the caller's contiguous array, which is never copied. Collective."""
+        segment = cls.__new__(cls)
+        segment._open(array, True, comm, slots, False, transport, timeout)
+        return segment
+
+    def _open(
+        self,
+        memory: Any,
+        bound: bool,
+        comm: MPI.Comm | None,
+        slots: int,
+        per_node: bool,
+        transport: str | None,
+        timeout: float | None,
+    ) -> None:
+        with acquired(communicator(comm)) as context:
+            with context.together("Segment.bind" if bound else "Segment") as facts:
+                if bound:
+                    memory = contiguous_bytes(memory, writable=True)
+                else:
+                    memory = _within(memory, 0, WORDS // 4, "nbytes")
+                options = reach.Options(
+                    _within(slots, 1, VALUES, "slots"),
+                    flags_per_axis(per_node, 1, "per_node")[0],
+                    _transport(transport),
+                    seconds(timeout),
+                )
+                facts.update(options._asdict(), timeout=None, nbytes=options.per_node and memory)
+                if options.transport == "shm" and context.node.size < context.size:
+                    raise Error("transport 'shm' cannot reach other nodes: use 'auto' or 'rma'")
+            found = (reach.bind if bound else reach.allocate)(context, memory, options)
+        super().__init__(context)
+        self._data, access, self._sizes, self._misaligned = found
+        self._access: Direct | Remote | None = access
+        self._slots, self._timeout = options.slots, options.timeout
+        self._next_slot = 0
+        self._spin_ns = 0 if context.waiter.crowded or isinstance(access, Remote) else SPIN_NS
+        if isinstance(access, Remote):
+            farewell.unclosed[self] = self._release
+
+    def _free(self) -> None:
+        access, self._access, self._data = self._reach(), None, np.empty(0, np.uint8)
+        farewell.unclosed.pop(self, None)
+        access.free()
+        self._context.release()
+
+    def _reach(self) -> Direct | Remote:
+        if self._access is None:
+            raise Error("this Segment is closed")
+        return self._access
+
+    @property
+    def data(self) -> Bytes:
+        """This rank's bytes. `data.view(float)` gives them a type."""
+        self._require_open()
+        return self._data
+
+    @property
+    def transport(self) -> str:
+        """What carries the notifications and atomics: "shm" or "rma"."""
+        return self._reach().name
+
+    def size(self, rank: int) -> int:
+        """The number of bytes that `rank` has."""
+        return self._sizes[self._rank(rank)]
+
+    # The checks try the usual case first, since a whole call takes about a microsecond.
+
+    def _rank(self, rank: Any) -> int:
+        if type(rank) is int and 0 <= rank < len(self._sizes):
+            return rank
+        return _within(rank, 0, len(self._sizes), "rank")
+
+    def _slot(self, slot: Any) -> int:
+        if type(slot) is int and 0 <= slot < self._slots:
+            return slot
+        return _within(slot, 0, self._slots, "slot")
+
+    def _range(self, rank: int, offset: Any, nbytes: int) -> int:
+        start = offset if type(offset) is int and offset >= 0 else whole_number(offset, "offset")
+        if start + nbytes > self._sizes[rank]:
+            raise Error(
+                f"{nbytes} bytes at offset {start} do not fit in rank {rank}'s segment "
+                f"of {self._sizes[rank]} bytes"
+            )
+        return start
+
+    def _piece(self, rank: int, offset: Any, array: Any, reading: bool) -> Piece:
+        try:
+            buffer = None if array.dtype.hasobject else _buffer("char[]", array, reading)
+        except (AttributeError, TypeError, ValueError, BufferError):
+            buffer = None
+        if buffer is None:
+            buffer = _buffer(contiguous_bytes(array, writable=reading, orders="C"))
+        return self._range(rank, offset, len(buffer)), buffer
+
+    def _post(
+        self, rank: int, pieces: Any, reading: bool, queue: int, note: tuple[int, int] | None
+    ) -> None:
+        """Check everything, and only then begin. `note` is a slot and its value."""
+        access = self._access or self._reach()
+        rank = self._rank(rank)
+        if type(queue) is not int or queue < 0:
+            queue = whole_number(queue, "queue")
+        slot = value = 0
+        if note:
+            slot, value = self._slot(note[0]), note[1]
+            if type(value) is not int or not 0 < value < VALUES:
+                value = _within(value, 1, VALUES, "a notification's value")
+        checked = []
+        for offset, array in pieces:
+            checked.append(self._piece(rank, offset, array, reading))
+        (access.read if reading else access.write)(rank, checked, slot, value, queue)
+
+    @staticmethod
+    def _listed(pieces: Any) -> list[Any]:
+        items = list(pieces) if isinstance(pieces, Iterable) else [None]
+        if not all(isinstance(item, tuple | list) and len(item) == 2 for item in items):
+            raise Error("a list of transfers must hold (offset, array) pairs")
+        if len(items) > DEPTH:
+            raise Error(f"a list holds at most {DEPTH} transfers, not {len(items)}")
+        return items
+
+    def write(self, rank: int, offset: int, source: Any, *, queue: int = 0) -> None:
+        """Post a copy of the array `source` to `offset` in `rank`'s segment."""
+        self._post(rank, ((offset, source),), False, queue, None)
+
+    def write_notify(
+        self, rank: int, offset: int, source: Any, slot: int, value: int = 1, *, queue: int = 0
+    ) -> None:
+        """`write`, then `notify`."""
+        access, sizes = self._access, self._sizes
+        # The usual call within a node takes half the time by passing all its checks at once.
+        if (
+            type(access) is Direct
+            and type(source) is np.ndarray
+            and type(rank) is type(offset) is type(slot) is type(value) is type(queue) is int
+            and 0 <= rank < len(sizes)
+            and 0 <= offset <= sizes[rank] - source.nbytes
+            and 0 <= slot < self._slots
+            and 0 < value < VALUES
+            and queue >= 0
+            and source.flags.c_contiguous
+            and not source.dtype.hasobject
+        ):
+            access.deliver(rank, offset, _buffer(source), slot, value)
+        else:
+            self._post(rank, ((offset, source),), False, queue, (slot, value))
+
+    def write_list(self, rank: int, pieces: Pieces, *, queue: int = 0) -> None:
+        """`write` each `(offset, source)` of `pieces`."""
+        self._post(rank, self._listed(pieces), False, queue, None)
+
+    def write_list_notify(
+        self, rank: int, pieces: Pieces, slot: int, value: int = 1, *, queue: int = 0
+    ) -> None:
+        """`write_list`, then `notify`."""
+        self._post(rank, self._listed(pieces), False, queue, (slot, value))
+
+    def read(self, rank: int, offset: int, target: Any, *, queue: int = 0) -> None:
+        """Post a copy from `offset` in `rank`'s segment that fills the array `target`."""
+        self._post(rank, ((offset, target),), True, queue, None)
+
+    def read_notify(
+        self, rank: int, offset: int, target: Any, slot: int, *, queue: int = 0
+    ) -> None:
+        """`read`, and set this rank's own `slot` to 1 once the data is here."""
+        self._post(rank, ((offset, target),), True, queue, (slot, 1))
+
+    def read_list(self, rank: int, pieces: Pieces, *, queue: int = 0) -> None:
+        """`read` each `(offset, target)` of `pieces`."""
+        self._post(rank, self._listed(pieces), True, queue, None)
+
+    def read_list_notify(self, rank: int, pieces: Pieces, slot: int, *, queue: int = 0) -> None:
+        """`read_list`, and set this rank's own `slot` to 1 once all the data is here."""
+        self._post(rank, self._listed(pieces), True, queue, (slot, 1))
+
+    def notify(self, rank: int, slot: int, value: int = 1, *, queue: int = 0) -> None:
+        """Set `rank`'s `slot` to `value`, after the earlier writes to it have arrived.
+
+        `value` is from 1 to 2³² - 1, and replaces what is there.
+        """
+        self._post(rank, (), False, queue, (slot, value))
+
+    def waitsome(
+        self, first: int, count: int = 1, *, source: int | None = None, timeout: float | None = None
+    ) -> int | None:
+        """Wait until one of `count` slots from `first` on is set, and return which. It stays set.
+
+        The search begins after the slot last reset, so that none is starved. No slots give None.
+        `RankLeft` is raised if the rank `source` has left the program or, without it, all others.
+        """
+        access = self._access or self._reach()
+        if type(first) is not int or type(count) is not int or first < 0 or count < 0:
+            first, count = whole_number(first, "first"), whole_number(count, "count")
+        end = first + count
+        if end > self._slots:
+            raise Error(f"slots {first} to {end - 1} are not among the segment's {self._slots}")
+        if source is not None:
+            source = self._rank(source)
+        timeout = self._timeout if timeout is None else seconds(timeout)
+        if not count:
+            return None
+        if in_flight and self._spin_ns:
+            advance_all()
+        if self._spin_ns and timeout != 0:
+            found: int = _spin(access.slots, first, end, self._next_slot, self._spin_ns)
+            if found >= 0:
+                return found
+        return self._await(access, first, end, source, timeout)
+
+    def _await(
+        self, access: Direct | Remote, first: int, end: int, source: int | None, limit: float | None
+    ) -> int:
+        context, found = self._context, -1
+        spin_ns = 0 if limit == 0 else self._spin_ns
+
+        def ready() -> bool:
+            nonlocal found
+            access.poll(patient=limit is None)
+            found = int(_spin(access.slots, first, end, self._next_slot, spin_ns))
+            return found >= 0
+
+        def explain() -> str:
+            which = f"slot {first}" if end == first + 1 else f"one of slots {first} to {end - 1}"
+            sender = "a notification" if source is None else f"rank {source}"
+            gone = ", ".join(map(str, sorted(context.farewell.left)[:8]))
+            return f"rank {context.rank} waits for {sender} to set {which} of a Segment" + (
+                f" (ranks that have left: {gone})" if gone else ""
+            )
+
+        def check() -> None:
+            left = context.farewell.left
+            hopeless = 0 < len(left) == context.size - 1 if source is None else source in left
+            # A rank's notifications arrive before its note. Our own may still be under way.
+            if hopeless and access not in in_flight and not ready():
+                who = "every other rank" if source is None else f"rank {source}"
+                raise RankLeft(f"{who} has left the program: {explain()}")
+
+        context.waiter.until(
+            ready, explain, timeout=limit, check=check, nap=lambda ns: access.nap(first, end, ns)
+        )
+        access.see()
+        return found
+
+    def reset(self, slot: int) -> int:
+        """Take the value of this rank's `slot`, and leave zero, in one atomic step."""
+        slot = self._slot(slot)
+        self._next_slot = slot + 1
+        return (self._access or self._reach()).reset(slot)
+
+    def wait(self, queue: int = 0, *, timeout: float | None = None) -> None:
+        """Wait until the data of all that was posted to `queue` has arrived, here or there."""
+        access, queue = self._reach(), whole_number(queue, "queue")
+        limit = self._timeout if timeout is None else seconds(timeout)
+        if not access.pending(queue):
+            if in_flight:
+                advance_all()
+            return
+
+        def ready() -> bool:
+            access.poll(patient=limit is None)
+            return not access.pending(queue)
+
+        def explain() -> str:
+            ranks = ", ".join(map(str, sorted(set(access.pending(queue)))))
+            return (
+                f"rank {self._context.rank} waits for rank {ranks} to call MPI, "
+                f"to empty queue {queue} of a Segment"
+            )
+
+        self._context.waiter.until(ready, explain, timeout=limit)
+
+    def queue_size(self, queue: int = 0) -> int:
+        """How many of the calls posted to `queue` are not yet complete."""
+        access = self._reach()
+        access.poll(patient=False)
+        return len(access.pending(whole_number(queue, "queue")))
+
+    def _word(self, rank: Any, offset: Any) -> tuple[int, int]:
+        rank = self._rank(rank)
+        offset = self._range(rank, offset, reach.WORD)
+        if rank in self._misaligned:
+            raise Error(f"atomics need aligned memory, but rank {rank} has bound an odd address")
+        if offset % reach.WORD:
+            raise Error(f"an atomic's offset must be a multiple of {reach.WORD}, not {offset}")
+        return rank, offset
+
+    def fetch_add(
+        self, rank: int, offset: int, amount: int = 1, *, timeout: float | None = None
+    ) -> int:
+        """Add to the uint64 at `offset` on `rank`, atomically, and return what it held before.
+
+        `amount` may be negative, and the sum wraps around. After `Timeout`, nothing was added.
+        """
+        amount = _within(amount, -WORDS // 2, WORDS, "amount") % WORDS
+        limit = self._timeout if timeout is None else seconds(timeout)
+        return self._reach().fetch_add(*self._word(rank, offset), amount, limit)
+
+    def compare_swap(
+        self, rank: int, offset: int, expected: int, value: int, *, timeout: float | None = None
+    ) -> int:
+        """Store `value` in the uint64 at `offset` on `rank` if it holds `expected`, atomically.
+
+        Returns what it held before, either way. After `Timeout`, nothing was stored.
+        """
+        words = _within(expected, 0, WORDS, "expected"), _within(value, 0, WORDS, "value")
+        limit = self._timeout if timeout is None else seconds(timeout)
+        return self._reach().compare_swap(*self._word(rank, offset), *words, limit)

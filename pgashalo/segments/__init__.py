@@ -1,1 +1,0 @@
-"""Where: memory that other ranks can reach, in shared windows and MPI RMA windows."""

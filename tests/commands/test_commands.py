@@ -1,0 +1,81 @@
+"""`pgashalo info`, `pgashalo check` and `pgashalo-bench halo`."""
+
+import json
+import sys
+
+import pytest
+from launch import mpirun, on_ranks
+
+
+def test_info():
+    text = mpirun(2, "pgashalo", "info", two_hosts=True).stdout
+    assert "nodes          2" in text and "host-a, host-b: 1 rank" in text
+    assert all(word in text for word in ("MPI", "shared memory", "vector level"))
+
+
+@pytest.mark.parametrize("two_hosts", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_check(two_hosts):
+    lines = mpirun(2, "pgashalo", "check", two_hosts=two_hosts).stdout.splitlines()
+    verdicts = {line.split()[0]: line.split()[1] for line in lines}
+    assert verdicts == {
+        "auto": "ok",
+        "shm": "skipped:" if two_hosts else "ok",
+        "rma": "ok",
+        "p2p": "ok",
+    }
+
+
+@pytest.mark.parametrize(
+    ("module", "arguments", "complaint"),
+    [
+        ("pgashalo.commands.cli", ["check", "--transport", "shm"], "wrong cells"),
+        ("pgashalo_bench.cli", ["halo", "--edges", "4", "--variants", "pgashalo"], "wrong ghost"),
+    ],
+)
+def test_a_broken_exchange_is_caught(module, arguments, complaint):
+    code = (
+        f"import sys, pgashalo, {module}; pgashalo.Halo.exchange = lambda self: None; "
+        f"sys.exit({module}.main({arguments}))"
+    )
+    result = mpirun(2, sys.executable, "-c", code, check=False)
+    assert result.returncode != 0 and complaint in result.stdout + result.stderr
+
+
+def test_halo_benchmark(tmp_path):
+    options = ["--edges", 4, "--components", 2, "--seconds", 0.001, "--json", "--plot", "halo.png"]
+    result = mpirun(2, "pgashalo-bench", "halo", *options, cwd=tmp_path)
+    report = json.loads(result.stdout)
+    assert [(row["split"], row["edge"]) for row in report["rows"]] == [(0, 4), (2, 4)]
+    for row in report["rows"]:
+        assert {"pgashalo", "wrapped", "floor", "persistent-26"} <= row["variants"].keys()
+        assert all(variant["ok"] for variant in row["variants"].values())
+    assert "geometric mean" in result.stderr
+    assert (tmp_path / "halo.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("command", "complaint"),
+    [("pgashalo check --fast", "unrecognized"), ("pgashalo-bench halo --edges 1", "start at 2")],
+)
+def test_an_error_of_all_ranks_is_printed_once(command, complaint):
+    result = mpirun(3, *command.split(), check=False)
+    assert result.returncode != 0 and result.stderr.count(complaint) == 1
+
+
+def lonely_failure():
+    import argparse
+
+    import pgashalo as ph
+
+    console = ph.Console("solver")
+    sys.modules["pgashalo.runtime.console"].PATIENCE_SECONDS = 0.2
+    console.among(ph.world())
+    assert vars(console.parse(argparse.ArgumentParser(), [])) == {}
+    if ph.world().rank == 1:
+        console.fail("no luck", 7)
+    ph.world().Barrier()
+
+
+def test_an_error_of_one_rank_is_printed_and_ends_the_job():
+    result = on_ranks(2, lonely_failure, check=False, timeout=60)
+    assert result.returncode != 0 and "solver: no luck" in result.stderr
