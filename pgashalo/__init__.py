@@ -26,7 +26,8 @@ if TYPE_CHECKING:
     from .elastic.policy import Scaling
     from .elastic.pool import Pool, ProcessSet
     from .elastic.schedule import Schedule
-    from .geometry.partition import Box, Partition
+    from .geometry.box import Box
+    from .geometry.partition import Partition
     from .io.checkpoint import inspect_checkpoint, load_checkpoint, save_checkpoint
     from .memory.capacity import require_memory
     from .plan.mailbox import Mailbox
@@ -76,7 +77,7 @@ __all__ = [
 
 _MODULES = {
     "Block": "arrays.field",
-    "Box": "geometry.partition",
+    "Box": "geometry.box",
     "Change": "elastic.director",
     "Console": "runtime.console",
     "Field": "arrays.field",

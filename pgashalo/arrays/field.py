@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from ..checks import whole_number
 from ..datatypes import Array, Strided, solid_views
 from ..errors import Error
-from ..geometry.layout import FieldLayout, Widths, ghost_widths
-from ..geometry.partition import Box, Index
+from ..geometry.box import Box, Index, Widths, ghost_widths
+from ..geometry.layout import FieldLayout
 from ..plan.plan import move_once
 from ..runtime.resource import Resource
 from ..transport.link import Round, Transfer

@@ -12,8 +12,9 @@ from numpy.typing import DTypeLike
 from ..checks import flags_per_axis, is_sequence, whole_number
 from ..datatypes import host_array, plain_dtype
 from ..errors import Error
+from ..geometry.box import Box, Index
 from ..geometry.layout import FieldLayout, Storage
-from ..geometry.partition import Box, Index, Partition, grid_shape
+from ..geometry.partition import Partition, grid_shape
 from ..memory.shared import allocate_array
 from ..runtime.context import acquired, borrowed, communicator
 from ..runtime.mpi import MPI
@@ -153,13 +154,11 @@ class Grid(Resource):
 
     def _my_box(self) -> Box:
         boxes = list(self._boxes.values())
-        lo = tuple(map(min, zip(*(box.lo for box in boxes), strict=True)))
-        hi = tuple(map(max, zip(*(box.hi for box in boxes), strict=True)))
-        if Box(lo, hi).size != sum(box.size for box in boxes):
+        if (whole := Box.around(boxes)).size != sum(box.size for box in boxes):
             raise Error(
                 f"this rank's {len(boxes)} blocks do not form one box: use a field's .blocks"
             )
-        return Box(lo, hi)
+        return whole
 
     @property
     def local_shape(self) -> Index:

@@ -9,8 +9,8 @@ from typing import Any
 from ..checks import is_sequence, one_of, seconds, whole_number
 from ..datatypes import op_code
 from ..errors import Error
-from ..geometry.partition import Index
-from ..geometry.stencil import Patch, Stencil
+from ..geometry.box import Index
+from ..geometry.stencil import GhostStencil, Patch
 from ..plan.plan import Replayable
 from ..runtime import context as contexts
 from ..transport.choice import transport_name
@@ -156,13 +156,15 @@ def _shifts(field: Field, shifts: Any) -> list[Index]:
     return offsets
 
 
-def _stencil(field: Field, stencil: str, schedule: str, components: Any, shifts: Any) -> Stencil:
+def _stencil(
+    field: Field, stencil: str, schedule: str, components: Any, shifts: Any
+) -> GhostStencil:
     grid, planes = field.grid, schedule == "planes"
     if (components is not None) + (shifts is not None) + planes > 1:
         raise Error("components, shifts and schedule='planes' exclude each other")
     if planes and grid.procs is None:
         raise Error("schedule='planes' needs a Cartesian partition")
-    return Stencil(
+    return GhostStencil(
         grid.partition,
         grid.periodic,
         field.halo,
@@ -174,7 +176,7 @@ def _stencil(field: Field, stencil: str, schedule: str, components: Any, shifts:
     )
 
 
-def _grid_routes(fields: Sequence[Field], stencils: Sequence[Stencil]) -> list[Route]:
+def _grid_routes(fields: Sequence[Field], stencils: Sequence[GhostStencil]) -> list[Route]:
     update = _rounds(fields, stencils)
     # Sent back plane by plane, sums would pass through the ghosts, which must stay unchanged.
     (at_once,) = (
@@ -190,7 +192,7 @@ def _reverse(update: Round, *, overlapping: bool) -> Round:
     return Round(update.receives, update.sends, reduces=True, ordered=overlapping)
 
 
-def _rounds(fields: Sequence[Field], stencils: Sequence[Stencil]) -> list[Round]:
+def _rounds(fields: Sequence[Field], stencils: Sequence[GhostStencil]) -> list[Round]:
     grid = fields[0].grid
     count = len(grid.shape) if stencils[0].planes else 1
     sends: list[list[Transfer]] = [[] for _ in range(count)]

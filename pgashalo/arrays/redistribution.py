@@ -11,9 +11,10 @@ import numpy as np
 from ..checks import seconds
 from ..datatypes import Array, op_code
 from ..errors import Error
-from ..geometry.holdings import Holdings, Patch, grown, slabs, within
+from ..geometry.box import Box
+from ..geometry.holdings import Holding, Holdings, grown
 from ..geometry.layout import FieldLayout
-from ..geometry.partition import Box, Partition
+from ..geometry.partition import Partition
 from ..plan.plan import Replayable
 from ..runtime.context import Context, acquired, communicator
 from ..runtime.mpi import MPI
@@ -220,7 +221,7 @@ def _wanted(
     """What this rank asks each other rank for, and the views that the answers fill."""
     orders: dict[int, list[Order]] = defaultdict(list)
     incoming: Pieces = defaultdict(list)
-    known: dict[Any, list[Patch]] = {}
+    known: dict[Any, list[Holding]] = {}
     nearest, none = _preference(context, source, op), ((0, 0),) * len(source.periodic)
     for k, field in enumerate(targets):
         beyond, widths = (source.layouts[k].halo, field.halo) if ghosts else (none, none)
@@ -232,7 +233,7 @@ def _wanted(
             for patch in known[key]:
                 rank = source.ranks[source.partition.owner(patch.block)]
                 origin = zip(patch.points.lo, patch.wanted_at, block.box.lo, strict=True)
-                spans = within(patch.points, tuple(a - b + c for a, b, c in origin))
+                spans = patch.points.within(a - b + c for a, b, c in origin)
                 orders[rank].append((k, patch.block, patch.points))
                 incoming[rank].append((block.data[field._layout.index(spans)], field._label))
     return orders, incoming
@@ -245,7 +246,7 @@ def _ordered(orders: dict[int, list[Order]], sources: Sequence[Field], target: S
     for rank, wanted in orders.items():
         for k, index, points in wanted:
             field, block, axis = sources[k], blocks[k][index], target.layouts[k].component_axis
-            view = block.data[field._layout.index(within(points, block.box.lo))]
+            view = block.data[field._layout.index(points.within(block.box.lo))]
             if field.component_axis is not None and axis not in (None, field.component_axis):
                 view = np.moveaxis(view, field.component_axis, axis or 0)
             outgoing[rank].append((view, field._label))
@@ -271,7 +272,8 @@ def _route(context: Context, outgoing: Pieces, incoming: Pieces, reduces: bool) 
             share, done = max(-(-_nbytes(pieces) // count), SMALLEST_PART), 0
             for view, label in pieces:
                 whole = rank == context.rank or view.nbytes <= share  # local copies need no buffer
-                for part in [...] if whole else slabs(view.shape, share // view.itemsize):
+                slabs = Box((0,) * view.ndim, view.shape).slabs(share // view.itemsize)
+                for part in [...] if whole else (slab.slices for slab in slabs):
                     rounds[done // share] += transfers(rank, view[part], label)
                     done += view[part].nbytes
     return [

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..errors import Error
+from ..geometry.box import Box
 from ..geometry.holdings import is_tiling
-from ..geometry.partition import Box, Partition
+from ..geometry.partition import Partition
 from ..placement import (
     Balancer,
     Density,

@@ -9,8 +9,9 @@ from ..arrays.field import Field
 from ..arrays.grid import Grid
 from ..arrays.redistribution import Fields, Redistribution, check_fields
 from ..errors import Error
+from ..geometry.box import Index
 from ..geometry.holdings import is_tiling
-from ..geometry.partition import Cartesian, Cyclic, Index, Partition
+from ..geometry.partition import Cartesian, Cyclic, Partition
 from ..runtime.context import together
 from ..runtime.mpi import MPI
 

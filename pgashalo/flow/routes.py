@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from ..arrays.field import Field, transfers
 from ..datatypes import Array
-from ..geometry.layout import Widths
-from ..geometry.stencil import Stencil
+from ..geometry.box import Widths
+from ..geometry.stencil import GhostStencil
 from ..transport.link import Round, Route, Transfer
 from .data import Buffers
 from .tasks import Read
@@ -52,7 +52,9 @@ class Ghosts:
             view = arrays[block][field._layout.index(at)]
             return transfers(to, view, field._label, tuple(way))
 
-        stencil = Stencil(grid.partition, grid.periodic, need.widths, field.staggered, need.star)
+        stencil = GhostStencil(
+            grid.partition, grid.periodic, need.widths, field.staggered, need.star
+        )
         outgoing, incoming = stencil.patches(rank)
         for p in outgoing:
             if (other := owner(p.ghost_block)) != rank:

@@ -15,7 +15,7 @@ from ..arrays.mesh import MeshField
 from ..checks import one_of
 from ..datatypes import Array
 from ..errors import Error
-from ..geometry.layout import ghost_widths
+from ..geometry.box import ghost_widths
 from ..plan.plan import Replayable
 from ..runtime.context import Context
 from ..runtime.resource import Resource

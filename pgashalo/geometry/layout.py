@@ -9,31 +9,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..checks import flags_per_axis, is_sequence, per_axis, whole_number
+from ..checks import flags_per_axis, per_axis, whole_number
 from ..datatypes import Array
 from ..errors import Error
-from .partition import Box, Index
+from .box import Box, Index, Widths, ghost_widths
 
 T = TypeVar("T")
-Widths = tuple[tuple[int, int], ...]
 
 PAGE = 4096
-
-
-def ghost_widths(halo: Any, ndim: int, what: str = "halo") -> Widths:
-    """A `(low, high)` pair for each axis, from a width, one for each axis, or such pairs."""
-    if ndim == 1 and is_sequence(halo) and len(halo) == 2:
-        halo = (halo,)
-    widths = []
-    for entry in per_axis(halo, ndim, what):
-        pair = entry if is_sequence(entry) else (entry, entry)
-        if len(pair) != 2:
-            raise Error(
-                f"each entry of {what} must be a width or a (low, high) pair, not {entry!r}"
-            )
-        low, high = (whole_number(width, f"each width of {what}") for width in pair)
-        widths.append((low, high))
-    return tuple(widths)
 
 
 @dataclass(frozen=True)

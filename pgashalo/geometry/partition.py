@@ -7,39 +7,17 @@ import hashlib
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..checks import is_sequence, per_axis, whole_number
 from ..errors import Error
+from .box import Box, Index
 
-Index = tuple[int, ...]
 Intervals = Sequence[tuple[int, int]]
 
 MAX_AXES = 6
-
-
-class Box(NamedTuple):
-    """The cells from `lo` up to, but not including, `hi`."""
-
-    lo: Index
-    hi: Index
-
-    @property
-    def shape(self) -> Index:
-        """The number of cells along each axis."""
-        return tuple(b - a for a, b in zip(self.lo, self.hi, strict=True))
-
-    @property
-    def size(self) -> int:
-        """The number of cells."""
-        return math.prod(self.shape)
-
-    @property
-    def slices(self) -> tuple[slice, ...]:
-        """The box as an index into the global array."""
-        return tuple(map(slice, self.lo, self.hi))
 
 
 def grid_shape(shape: Any) -> Index:

@@ -12,7 +12,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..errors import Error
-from .partition import Box, Index, Partition
+from .box import Box, Index
+from .partition import Partition
 
 
 class Span(NamedTuple):
@@ -37,7 +38,7 @@ class Patch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Stencil:
+class GhostStencil:
     """The ghosts that one field wants filled."""
 
     partition: Partition
@@ -65,9 +66,7 @@ class Stencil:
                 raise Error(
                     f"blocks {twins[0]} and {twins[1]} overlap, so ghosts have no one owner"
                 )
-            lo = tuple(a - r for a, r in zip(box.lo, reach, strict=True))
-            hi = tuple(b + r for b, r in zip(box.hi, reach, strict=True))
-            for other in self.partition.overlapping((lo, hi), self.periodic):
+            for other in self.partition.overlapping(box.grown(reach), self.periodic):
                 boxes[other] = boxes.get(other) or self.partition.box(other)
                 outgoing.add((other, block))
                 incoming.add((block, other))

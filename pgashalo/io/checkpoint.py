@@ -24,9 +24,9 @@ from ..arrays.field import Block, Field
 from ..arrays.redistribution import check_fields
 from ..datatypes import Array
 from ..errors import Error
-from ..geometry.holdings import Holdings, common, grown, moved, slabs, within
+from ..geometry.box import Box
+from ..geometry.holdings import Holdings, grown
 from ..geometry.layout import PAGE
-from ..geometry.partition import Box
 from ..memory.shared import round_up
 from ..runtime.context import Context, borrowed
 from ..runtime.mpi import MPI
@@ -76,7 +76,7 @@ def _context_of(fields: Sequence[Any]) -> Context:
 
 def _points(field: Field, block: Block, box: Box) -> Array:
     """Some of a block's points, with any components last."""
-    view = block.data[field._layout.index(within(box, block.box.lo))]
+    view = block.data[field._layout.index(box.within(block.box.lo))]
     return view if field.component_axis is None else np.moveaxis(view, field.component_axis, -1)
 
 
@@ -90,8 +90,7 @@ def _chunks(field: Field) -> Iterator[tuple[Box, Array]]:
     most = CHUNK_BYTES // (field.dtype.itemsize * (field.components or 1))
     for block in field.blocks:
         for box in holdings.unique(block.index, holdings.held(block.index), lambda k: -k):
-            for part in slabs(box.shape, most):
-                points = moved(Box(*zip(*((s.start, s.stop) for s in part), strict=True)), box.lo)
+            for points in box.slabs(most):
                 yield points, _points(field, block, points)
 
 
@@ -291,5 +290,5 @@ def _load(descriptor: int, path: PathName, field: Field, chunks: list[Chunk], fi
             raise Error(f"{path} is damaged: field {field.name!r} fails its checksum")
         saved = np.frombuffer(data, field.dtype).reshape(*box.shape, *last)
         for block, part, shift in wanted if fill else ():
-            if points := common(part, box):
-                _points(field, block, moved(points, shift))[...] = saved[within(points, box.lo)]
+            if (points := part.intersection(box)).size:
+                _points(field, block, points.shifted(shift))[...] = saved[points.within(box.lo)]

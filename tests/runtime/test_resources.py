@@ -160,11 +160,13 @@ def test_the_programs_messages_and_communicators_are_left_alone():
 def plan_one_rank(side):
     """Plan the middle rank's halo among side³, and count the Python calls that it takes."""
     from pgashalo.geometry.partition import Partition
-    from pgashalo.geometry.stencil import Stencil
+    from pgashalo.geometry.stencil import GhostStencil
 
     def plan():
         partition = Partition.regular((32 * side,) * 3, (side,) * 3)
-        return Stencil(partition, (True,) * 3, ((1, 1),) * 3, (False,) * 3).patches(side**3 // 2)
+        return GhostStencil(partition, (True,) * 3, ((1, 1),) * 3, (False,) * 3).patches(
+            side**3 // 2
+        )
 
     began = time.process_time()
     outgoing, incoming = plan()
