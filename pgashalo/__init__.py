@@ -13,7 +13,7 @@ from .runtime import abort as _abort
 from .runtime.abort import abort_on_exception
 
 if TYPE_CHECKING:
-    from . import flow
+    from . import flow, io
     from .arrays.field import Block, Field
     from .arrays.grid import Grid
     from .arrays.halo import Halo
@@ -68,6 +68,7 @@ __all__ = [
     "detect_machine",
     "flow",
     "inspect_checkpoint",
+    "io",
     "load_checkpoint",
     "require_memory",
     "save_checkpoint",
@@ -109,7 +110,7 @@ _MODULES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name == "flow":
+        if name in ("flow", "io"):
             return importlib.import_module(f"{__name__}.{name}")
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -69,7 +69,7 @@ def test_the_library_imports_only_upwards():
 
 def exported(parts):
     """Whether a dotted name below `pgashalo` is public."""
-    if parts and parts[0] in ("flow", "placement"):
+    if parts and parts[0] in ("flow", "io", "placement"):
         return (
             parts[1:] == [] or parts[1] in importlib.import_module(f"pgashalo.{parts[0]}").__all__
         )
