@@ -1,16 +1,11 @@
 """Hands the cffi extensions to setuptools; pyproject.toml has everything else."""
 
 import os
+import runpy
 
 from setuptools import setup
 
 setup(
     options={"build_ext": {"parallel": os.cpu_count()}},
-    cffi_modules=[
-        "csrc/build.py:pgashalo",
-        "csrc/build.py:placement",
-        "csrc/build.py:ludwig_lb",
-        "csrc/build.py:colloids",
-        "csrc/build.py:lulesh",
-    ],
+    ext_modules=runpy.run_path("csrc/build.py")["extensions"](),
 )

@@ -51,7 +51,6 @@ typedef struct {
 } ph_moves;
 
 void ph_run(const ph_moves *moves, int op, bool odd);
-const char *ph_vector_level(void);
 
 /* ---- Counters and waiting (notify.c) ---- */
 

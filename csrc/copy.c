@@ -20,7 +20,7 @@ typedef char vector __attribute__((vector_size(VECTOR), aligned(1), may_alias));
 
 /* Above the size of a core's cache, glibc on AMD gives up string instructions for a loop, which
  * is half as fast when the lines belong to another core. So long copies go in parts. */
-void copy_long(char *dst, const char *src, int64_t bytes) {
+VECTORISED void copy_long(char *dst, const char *src, int64_t bytes) {
     enum { PART = 256 << 10 };
     const bool backwards = (uintptr_t)dst - (uintptr_t)src < (uint64_t)bytes; /* they overlap */
     const int64_t part = backwards ? bytes : PART;
@@ -95,7 +95,7 @@ INLINE void copy_ways(const ph_move *move, cursor at, enum method method, int wo
         copy_plane(move, at, 1, method, word);
 }
 
-VECTORISED static void copy_innermost(const ph_move *move, const cursor *from) {
+static void copy_innermost(const ph_move *move, const cursor *from) {
     const int64_t run = move->run;
     const cursor at = *from;
     if (run == 8) copy_ways(move, at, ONE_WORD, 8);
@@ -120,7 +120,7 @@ static void copy_outer(const ph_move *move, int level, cursor at) {
     }
 }
 
-void ph_run(const ph_moves *moves, int op, bool odd) {
+VECTORISED void ph_run(const ph_moves *moves, int op, bool odd) {
     for (int64_t k = 0; k < moves->count; k++) {
         const ph_move *move = &moves->move[k];
         if (op != PH_REPLACE) {
@@ -135,18 +135,4 @@ void ph_run(const ph_moves *moves, int op, bool odd) {
         else
             copy_outer(move, 0, at);
     }
-}
-
-const char *ph_vector_level(void) {
-#if HAS_CLONES
-    if (__builtin_cpu_supports("avx512f")) return "AVX-512";
-    if (__builtin_cpu_supports("avx2")) return "AVX2";
-#endif
-#if defined(__x86_64__)
-    return "SSE2";
-#elif defined(__aarch64__)
-    return "NEON";
-#else
-    return "scalar";
-#endif
 }

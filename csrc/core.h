@@ -3,19 +3,7 @@
 #define PGASHALO_CORE_H
 
 #include "api.h"
-
-#define INLINE static inline __attribute__((always_inline))
-#define HIDDEN __attribute__((visibility("hidden")))
-
-/* The loader picks one clone of a kernel for the CPU at hand. That needs glibc, and happens
- * before ThreadSanitizer is ready. Elsewhere, as on AArch64, the baseline has vectors. */
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_THREAD__)
-#define HAS_CLONES 1
-#define VECTORISED __attribute__((target_clones("avx512f", "avx2", "default")))
-#else
-#define HAS_CLONES 0
-#define VECTORISED
-#endif
+#include "simd/levels.h"
 
 INLINE char *resolve(ph_place place, bool odd) {
     return (char *)(place.address + (uintptr_t)(odd ? place.flip : 0));

@@ -13,16 +13,16 @@ from ._native import ffi, lib
 __all__ = ["available_kernels", "choose_kernels", "describe", "ffi", "lib"]
 
 
-def available_kernels() -> dict[str, Any]:
-    """The builds of the kernels that this processor can run, by name, fastest first."""
-    builds: dict[str, Any] = {}
-    while build := lib.lulesh_kernel_choice(len(builds)):
-        builds[ffi.string(build.name).decode()] = build
-    return builds
+def available_kernels() -> dict[str, int]:
+    """The levels of the kernels that this processor can run, by name, fastest first."""
+    names: list[str] = []
+    while name := lib.simd_name(len(names)):
+        names.append(ffi.string(name).decode())
+    return {name: names.index(name) for name in reversed(names)}
 
 
-def choose_kernels(name: str | None) -> Any:
-    """The build called `name`, or the fastest one."""
+def choose_kernels(name: str | None) -> int:
+    """The level called `name`, or the fastest one."""
     builds = available_kernels()
     if name is not None and name not in builds:
         raise ph.Error(f"this processor has no {name!r} kernels, only {', '.join(builds)}")

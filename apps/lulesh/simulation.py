@@ -61,7 +61,7 @@ class Simulation:
         grid = state.grid
         self.problem, self.state, self.timings = problem, state, Timings()
         with ph.together(grid.comm):
-            self._kernels = choose_kernels(kernels)
+            self._level = choose_kernels(kernels)
         self._force = node_field(grid, "force")
         self._motion = zone_field(grid, "motion", lib.MOTION_COMPONENTS)
         # The kernels write whole vectors, which must not reach the next row's ghost.
@@ -88,10 +88,11 @@ class Simulation:
         not depend on the time step, so they need not wait for the reduction: a rank that is late
         with its costly regions catches up while one with more zones works on those.
         """
-        clock, block, kernels = self.state.clock, self._block, self._kernels
+        clock, block = self.state.clock, self._block
+        lib.simd_use(self._level)
         began = perf_counter()
         if block:
-            kernels.add_forces(block)
+            lib.lulesh_add_forces(block)
         forces_ready = perf_counter()
         self.settle()
         clock.advance()
@@ -101,12 +102,12 @@ class Simulation:
         self._shared_nodes.exchange()
         forces_summed = perf_counter()
         if block:
-            kernels.move_mesh(block, clock.dt)
+            lib.lulesh_move_mesh(block, clock.dt)
         gradients_ready = perf_counter()
         self._gradient_halo.exchange()
         gradients_shared = perf_counter()
         if block:
-            kernels.update_gas(block)
+            lib.lulesh_update_gas(block)
 
         reducing = step_chosen - forces_ready
         exchanging = (forces_summed - step_chosen) + (gradients_shared - gradients_ready)

@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
         node = (
             MPI.Get_processor_name(),
             f"{ranks} rank{'s' * (ranks > 1)}{' (more than cores)' * context.waiter.crowded}, "
-            f"vector level {ffi.string(lib.ph_vector_level()).decode()}",
+            f"vector level {ffi.string(lib.simd_name(lib.simd_level())).decode()}",
             capacity.shared_room(ranks),
             capacity.available_memory(),
         )

@@ -3,8 +3,6 @@
 import itertools
 import re
 from dataclasses import replace
-from types import SimpleNamespace
-from unittest import mock
 
 import ludwig_lb as lb
 import numpy as np
@@ -149,14 +147,13 @@ def test_every_option_agrees_with_a_serial_model():
 
 
 def compare_instruction_sets():
-    widest = lib.lb_kernels_for
     for case, config in CASES.items():
         results = []
-        for lanes in (8, 4, 2):
-            kernels = SimpleNamespace(lb_kernels_for=lambda _, lanes=lanes: widest(lanes))
-            with mock.patch("ludwig_lb.solver.block.lib", kernels), build(config) as simulation:
-                for _ in range(1 if lanes > 2 else 4):  # in pairs, and singly
-                    simulation.step(4 if lanes > 2 else 1)
+        for level in (2, 1, 0):
+            lib.simd_use(level)
+            with build(config) as simulation:
+                for _ in range(1 if level else 4):  # in pairs, and singly
+                    simulation.step(4 if level else 1)
                 results.append([simulation.local(name) for name in names(config)])
         for result in results[1:]:
             assert all(map(np.array_equal, result, results[0])), case

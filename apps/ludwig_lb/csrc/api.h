@@ -121,7 +121,6 @@ typedef struct {
                       lb_tally *);
 } lb_kernels;
 
-/* Those for the widest vectors that this processor has, of at most `lanes` sites. */
-const lb_kernels *lb_kernels_for(int lanes);
+const lb_kernels *lb_kernels_in_use(void);
 
 #endif

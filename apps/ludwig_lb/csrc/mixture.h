@@ -129,12 +129,12 @@ INLINE void differentiate(const lb_mixture *mixture, const lb_array *field, cons
     }
 }
 
-static TARGET void find_potentials(const lb_mixture *m, const lb_array *phi, const lb_box *box)
+static void find_potentials(const lb_mixture *m, const lb_array *phi, const lb_box *box)
 {
     differentiate(m, phi, NULL, box, true);
 }
 
-static TARGET void gradient_squared(const lb_mixture *m, const lb_array *phi, const lb_array *out,
+static void gradient_squared(const lb_mixture *m, const lb_array *phi, const lb_array *out,
                                     const lb_box *box)
 {
     differentiate(m, phi, out, box, false);
@@ -213,7 +213,7 @@ INLINE void transport(const lb_mixture *m, const lb_array *field, const rows *r,
 }
 
 /* Solid sites of `next` are left as they are. */
-static TARGET void transport_box(const lb_mixture *mixture, const lb_array *field,
+static void transport_box(const lb_mixture *mixture, const lb_array *field,
                                  const lb_array *next, const lb_box *box, lb_tally *tally)
 {
     const lb_mixture m = *mixture;

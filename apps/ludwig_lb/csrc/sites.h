@@ -5,18 +5,7 @@
 #include <string.h>
 
 #include "api.h"
-
-#ifndef TARGET /* the attribute that names an instruction set */
-#define TARGET
-#endif
-#define INLINE static inline __attribute__((always_inline)) TARGET
-/* Loops over axes and velocities are unrolled, so that their tables become constants. With a
- * sanitizer's checks on every access, that would take minutes to compile. */
-#ifdef __SANITIZE_ADDRESS__
-#define UNROLLED for
-#else
-#define UNROLLED _Pragma("GCC unroll 27") for
-#endif
+#include "csrc/simd/levels.h"
 
 enum { Q = 19, PAIRS = 9, NEIGHBOURS = 27 };
 enum { X, Y, Z };

@@ -180,7 +180,7 @@ INLINE void visit_row(enum job job, sweep *s, const lb_box *box, ptrdiff_t i, pt
 typedef void row_kernel(sweep *, const lb_box *, ptrdiff_t i, ptrdiff_t j, const lookahead *);
 
 #define ROW_KERNEL(name, job)                                                                      \
-    static __attribute__((noinline)) TARGET void name(                                             \
+    static __attribute__((noinline)) void name(                                             \
         sweep *restrict s, const lb_box *box, ptrdiff_t i, ptrdiff_t j, const lookahead *later)    \
     {                                                                                              \
         visit_row(job, s, box, i, j, later);                                                       \
@@ -197,7 +197,7 @@ INLINE row_kernel *kernel_for(const lb_fluid *fluid)
     return fluid->scheme == LB_M10 && !fields ? plain_row : any_row;
 }
 
-static TARGET void begin(sweep *s, const lb_lattice *lattice, const lb_fluid *fluid, bool odd)
+static void begin(sweep *s, const lb_lattice *lattice, const lb_fluid *fluid, bool odd)
 {
     *s = (sweep){
         .lattice = lattice,
@@ -208,7 +208,7 @@ static TARGET void begin(sweep *s, const lb_lattice *lattice, const lb_fluid *fl
     };
 }
 
-static TARGET void add_up(const sweep *s, lb_tally *tally)
+static void add_up(const sweep *s, lb_tally *tally)
 {
     for (int a = X; a <= Z; a++) tally->solid[a] += 2.0 * (total(s->solid[a]) + s->end_walls[a]);
     tally->probe += total(s->probe);
@@ -231,7 +231,7 @@ INLINE lookahead after(const sweep *s, const lb_box *box, ptrdiff_t i, ptrdiff_t
                        true};
 }
 
-static TARGET void run(row_kernel *kernel, const lb_lattice *lattice, const lb_fluid *fluid,
+static void run(row_kernel *kernel, const lb_lattice *lattice, const lb_fluid *fluid,
                        const lb_box *box, lb_tally *tally)
 {
     if (box->lo[2] >= box->hi[2]) return;
@@ -244,19 +244,19 @@ static TARGET void run(row_kernel *kernel, const lb_lattice *lattice, const lb_f
     if (tally) add_up(&s, tally);
 }
 
-static TARGET void collide(const lb_lattice *lattice, const lb_fluid *fluid, const lb_box *box,
+static void collide(const lb_lattice *lattice, const lb_fluid *fluid, const lb_box *box,
                            lb_tally *tally)
 {
     run(kernel_for(fluid), lattice, fluid, box, tally);
 }
 
-static TARGET void collide_second_set(const lb_lattice *lattice, const lb_fluid *fluid,
+static void collide_second_set(const lb_lattice *lattice, const lb_fluid *fluid,
                                       const lb_box *box)
 {
     run(order_row, lattice, fluid, box, NULL);
 }
 
-static TARGET void take_moments(const lb_lattice *lattice, const lb_fluid *fluid, const lb_box *box)
+static void take_moments(const lb_lattice *lattice, const lb_fluid *fluid, const lb_box *box)
 {
     run(moments_row, lattice, fluid, box, NULL);
 }
@@ -266,7 +266,7 @@ enum { STRIP_BYTES = 200000 }; /* of a plane of a strip: three fit the second-le
 /* The odd sweep of row (i - 1, j - 1) may follow the even one of row (i, j), and finds its slots in
  * the cache if the planes are narrow. So the block is taken in strips along y. Both sweeps fetch a
  * half of a row that is yet to come, which keeps the memory busy while they compute. */
-static TARGET void collide_twice(const lb_lattice *lattice, const lb_fluid fluid[2],
+static void collide_twice(const lb_lattice *lattice, const lb_fluid fluid[2],
                                  const lb_box box[2], lb_tally tally[2])
 {
     const lb_box *even = box, *odd = box + 1;

@@ -61,7 +61,7 @@ class Block:
         self.shape = tuple(grid.local_shape)
         self.origin = tuple(span.start for span in grid.slices)
         self.empty = 0 in self.shape
-        self.kernels = lib.lb_kernels_for(LANES)
+        self.kernels = lib.lb_kernels_in_use()
         self.halos: list[ph.Halo] = []
         self._made: list[ph.Field | ph.Grid] = []
 

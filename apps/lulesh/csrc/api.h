@@ -47,15 +47,9 @@ typedef struct {
 
 /* The phases of a cycle. Nodal forces are summed between blocks after the first, and the
  * gradients' ghosts are filled after the second. */
-typedef struct {
-    const char *name;
-    void (*add_forces)(const lulesh_block *block);
-    void (*move_mesh)(const lulesh_block *block, double dt);
-    void (*update_gas)(const lulesh_block *block);
-} lulesh_kernels;
-
-/* The builds that this processor can run, fastest first; NULL past the last. */
-const lulesh_kernels *lulesh_kernel_choice(int index);
+void lulesh_add_forces(const lulesh_block *block);
+void lulesh_move_mesh(const lulesh_block *block, double dt);
+void lulesh_update_gas(const lulesh_block *block);
 
 /* How a cube of zones is dealt out to regions. */
 typedef struct {

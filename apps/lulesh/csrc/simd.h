@@ -1,52 +1,13 @@
-/* `real` holds one value for each of LANES neighbours along x. The including file sets LANES and,
- * on x86, INTRINSIC(op), which names that width's instruction. */
-#include <math.h>
+/* What LULESH adds to the common vectors. A `real` has a value for LANES neighbours along x. */
 #include <string.h>
 
 #include "api.h"
+#include "csrc/simd/vectors.h"
 
-#define INLINE static inline __attribute__((always_inline))
 #define ROLLED _Pragma("GCC unroll 1")
 #define EACH(index, count) _Pragma("GCC unroll 8") for (int index = 0; index < (count); index++)
 
-typedef double real __attribute__((vector_size(8 * LANES)));
-typedef uint64_t bits __attribute__((vector_size(8 * LANES)));
-typedef int64_t mask __attribute__((vector_size(8 * LANES))); /* what comparisons give */
-
-INLINE real splat(double value) { return value - (real){0}; }
-
-INLINE real load(const double *from) {
-    real value;
-    memcpy(&value, from, sizeof value);
-    return value;
-}
-
-/* Not memcpy, which might alias anything and would have every stride loaded again. */
-INLINE void store(double *to, real value) {
-    typedef real unaligned __attribute__((aligned(8)));
-    *(unaligned *)to = value;
-}
-
-INLINE real only(mask where, real value) { return (real)(where & (mask)value); }
-
-INLINE real choose(mask where, real yes, real no) {
-    return (real)((where & (mask)yes) | (~where & (mask)no));
-}
-
-INLINE real magnitude(real value) { return (real)((bits)value & ~(bits)splat(-0.0)); }
-
-#ifdef INTRINSIC
-INLINE real least(real a, real b) { return INTRINSIC(min)(a, b); }
-INLINE real most(real a, real b) { return INTRINSIC(max)(a, b); }
-INLINE real root(real value) { return INTRINSIC(sqrt)(value); }
-#else
-INLINE real least(real a, real b) { return choose(a < b, a, b); }
-INLINE real most(real a, real b) { return choose(a > b, a, b); }
-INLINE real root(real value) {
-    EACH(lane, LANES) value[lane] = sqrt(value[lane]);
-    return value;
-}
-#endif
+typedef vec real;
 
 /* 0 where |value| < threshold. */
 INLINE real cut(real value, double threshold) {
@@ -68,13 +29,6 @@ INLINE real inverse_cube_root(real value) {
     return y;
 }
 
-/* first, first + 1, ... */
-INLINE real counting_from(int64_t first) {
-    real lanes = {0};
-    EACH(lane, LANES) lanes[lane] = lane;
-    return lanes + (double)first;
-}
-
 /* Each lane's lower neighbour: the last lane of `before`, then all but the last of `now`. */
 INLINE real lower_neighbours(real before, real now) {
 #if LANES == 2
@@ -90,11 +44,3 @@ INLINE real lower_neighbours(real before, real now) {
     return __builtin_shuffle(before, now, (mask){SHIFTED_LANES});
 #endif
 }
-
-INLINE double least_lane(real value) {
-    double result = value[0];
-    EACH(lane, LANES) result = value[lane] < result ? value[lane] : result;
-    return result;
-}
-
-INLINE double most_lane(real value) { return -least_lane(-value); }

@@ -6,28 +6,6 @@
 #include "../../csrc/sites.h"
 #include "colloid.h"
 
-/* Define the function `name` as `name##_body`, compiled for each instruction set. */
-#if defined(__x86_64__)
-#define DISPATCH(name, parameters, arguments)                                                      \
-    __attribute__((target("avx512f,avx512vl,avx512dq"))) static void name##_avx512 parameters      \
-    {                                                                                              \
-        name##_body arguments;                                                                     \
-    }                                                                                              \
-    __attribute__((target("avx2"))) static void name##_avx2 parameters { name##_body arguments; }  \
-    void name parameters                                                                           \
-    {                                                                                              \
-        if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq"))              \
-            name##_avx512 arguments;                                                               \
-        else if (__builtin_cpu_supports("avx2"))                                                   \
-            name##_avx2 arguments;                                                                 \
-        else                                                                                       \
-            name##_body arguments;                                                                 \
-    }
-#else
-#define DISPATCH(name, parameters, arguments)                                                      \
-    void name parameters { name##_body arguments; }
-#endif
-
 /* A site's status. The last two exist only inside colloid_remap. */
 enum { FLUID, WALL, PARTICLE, COVERING, UNCOVERING };
 

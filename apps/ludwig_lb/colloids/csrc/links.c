@@ -126,8 +126,8 @@ static void keep_links(colloid_world *world, colloid_block *block, const surface
     block->link_list.count = next - start;
 }
 
-INLINE void colloid_find_links_kernel_body(colloid_world *world, colloid_block *block, const colloid *copies,
-                            colloid_sums *all)
+static void list_links(colloid_world *world, colloid_block *block, const colloid *copies,
+                       colloid_sums *all)
 {
     ptrdiff_t to_status[Q], to_owner[Q];
     for (int q = 0; q < Q; q++) {
@@ -160,21 +160,19 @@ INLINE void colloid_find_links_kernel_body(colloid_world *world, colloid_block *
         if (y.links) keep_links(world, block, &y);
     }
 }
-DISPATCH(colloid_find_links_kernel, (colloid_world *w, colloid_block *b, const colloid *c, colloid_sums *s),
-         (w, b, c, s))
 
-void colloid_find_links(colloid_world *world, colloid_block *block, const colloid *copies,
-                        colloid_sums *sums)
+VECTORISED void colloid_find_links(colloid_world *world, colloid_block *block, const colloid *copies,
+                                   colloid_sums *sums)
 {
     block->surface.count = block->link_list.count = block->exposed.count = 0;
-    colloid_find_links_kernel(world, block, copies, sums);
+    list_links(world, block, copies, sums);
     /* Looking ahead from the last links leads to the first site. */
     if (block->link_list.count)
         memset((link *)block->link_list.items + block->link_list.count, 0, AHEAD * sizeof(link));
 }
 
-void colloid_return_phi(colloid_block *block, colloid *copies, const colloid_sums *totals,
-                        ptrdiff_t count)
+VECTORISED void colloid_return_phi(colloid_block *block, colloid *copies, const colloid_sums *totals,
+                                   ptrdiff_t count)
 {
     for (ptrdiff_t n = 0; n < count; n++) copies[n].delta_phi += totals[n].phi;
     EACH_ITEM (surface_site, y, block->surface) {
@@ -293,7 +291,7 @@ INLINE void add_moments(colloid_sums *sums, const moments m[Q])
     }
 }
 
-INLINE void colloid_sum_links_kernel_body(colloid_world *world, const colloid_block *block, colloid_sums *all)
+static void sum_fluid_links(colloid_world *world, const colloid_block *block, colloid_sums *all)
 {
     double rest[Q];
     for (int p = 0; p < Q; p++) rest[p] = weight(p) * world->rho0;
@@ -315,12 +313,11 @@ INLINE void colloid_sum_links_kernel_body(colloid_world *world, const colloid_bl
         colloid_add(&sums, &(int64_t){n}, 1, all);
     }
 }
-DISPATCH(colloid_sum_links_kernel, (colloid_world *w, const colloid_block *b, colloid_sums *s), (w, b, s))
 
-void colloid_sum_links(colloid_world *world, const colloid_block *block, const colloid *copies,
-                       colloid_sums *all)
+VECTORISED void colloid_sum_links(colloid_world *world, const colloid_block *block, const colloid *copies,
+                                  colloid_sums *all)
 {
-    colloid_sum_links_kernel(world, block, all);
+    sum_fluid_links(world, block, all);
     const lb_array *array = array_of(block, 0);
     ptrdiff_t slots[Q];
     find_slots(array, slots);
@@ -366,8 +363,8 @@ static void bounce_order(const colloid_block *block, colloid *copies, const coll
 
 /* f loses 6 w rho0 (q - mean q).V, and its share w / W of the mass that has been created.
  * As q.V = c.v + d.(c x w), that is a product with (d, 1) for each direction. */
-INLINE void colloid_bounce_kernel_body(const colloid_world *world, const colloid_block *block,
-                        const colloid *copies, const colloid_sums *totals)
+static void bounce_fluid(const colloid_world *world, const colloid_block *block,
+                         const colloid *copies, const colloid_sums *totals)
 {
     const double k = 6.0 * world->rho0;
     walk w;
@@ -388,13 +385,10 @@ INLINE void colloid_bounce_kernel_body(const colloid_world *world, const colloid
         }
     }
 }
-DISPATCH(colloid_bounce_kernel,
-         (const colloid_world *w, const colloid_block *b, const colloid *c, const colloid_sums *s),
-         (w, b, c, s))
 
-void colloid_bounce(const colloid_world *world, const colloid_block *block, colloid *copies,
-                    const colloid_sums *totals, ptrdiff_t count)
+VECTORISED void colloid_bounce(const colloid_world *world, const colloid_block *block, colloid *copies,
+                               const colloid_sums *totals, ptrdiff_t count)
 {
-    colloid_bounce_kernel(world, block, copies, totals);
+    bounce_fluid(world, block, copies, totals);
     if (block->sets[1]) bounce_order(block, copies, totals, count);
 }
