@@ -147,4 +147,12 @@ bool ph_populate(uintptr_t address, int64_t bytes);
 /* Ask for huge pages on a range of a mapped file. The kernel may decline. */
 void ph_collapse(uintptr_t address, int64_t bytes);
 
+/* Before a fork: bring a private copy up to date. */
+void ph_mirror(uintptr_t copy, uintptr_t original, int64_t bytes);
+/* In the child: make a window private zeros, and move the copy onto its own part, or bar that. */
+bool ph_detach(uintptr_t window, int64_t bytes, uintptr_t own, int64_t own_bytes, uintptr_t copy);
+/* End the process with the status last set, and run no exit handler. */
+void ph_set_exit_status(int status);
+void ph_exit_now(void);
+
 #endif

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stddef.h>
 #include <sys/mman.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "core.h"
@@ -37,10 +38,31 @@ void *ph_map(int fd, int64_t bytes) {
 
 void ph_unmap(void *address, int64_t bytes) { munmap(address, (size_t)bytes); }
 
+/* Where the kernel has no such advice, it reads a byte of each page for us, into a pipe. A page that
+ * shared memory has no room for then gives EFAULT, where our own read would give SIGBUS. */
+static bool touch_pages(uintptr_t at, uintptr_t end) {
+    enum { BATCH = 512 };
+    struct iovec pages[BATCH];
+    char sink[BATCH];
+    int ends[2];
+    if (pipe(ends)) return false;
+    bool backed = true;
+    while (backed && at < end) {
+        int count = 0;
+        for (; count < BATCH && at < end; count++, at += (uintptr_t)getpagesize())
+            pages[count] = (struct iovec){(void *)at, 1};
+        backed = writev(ends[1], pages, count) == count && read(ends[0], sink, BATCH) == count;
+    }
+    close(ends[0]);
+    close(ends[1]);
+    return backed;
+}
+
 bool ph_populate(uintptr_t address, int64_t bytes) {
-    const uintptr_t lead = address % (uintptr_t)getpagesize();
-    return !madvise((void *)(address - lead), (size_t)bytes + lead, ADVISE_POPULATE_WRITE) ||
-           errno == EINVAL;
+    const uintptr_t start = address - address % (uintptr_t)getpagesize();
+    const uintptr_t end = address + (uintptr_t)bytes;
+    return !madvise((void *)start, end - start, ADVISE_POPULATE_WRITE) ||
+           (errno == EINVAL && touch_pages(start, end));
 }
 
 void ph_collapse(uintptr_t address, int64_t bytes) {

@@ -17,8 +17,7 @@ from .gaspi.direct import Direct, Piece
 from .gaspi.remote import DEPTH, Remote
 from .memory.shared import Bytes
 from .notify import advance_all, in_flight
-from .runtime import farewell
-from .runtime.context import acquired, communicator
+from .runtime.context import borrowed
 from .runtime.mpi import MPI
 from .runtime.resource import Resource
 
@@ -96,7 +95,7 @@ class Segment(Resource):
         transport: str | None,
         timeout: float | None,
     ) -> None:
-        with acquired(communicator(comm)) as context:
+        with borrowed(comm) as context:
             with context.together("Segment.bind" if bound else "Segment") as facts:
                 if bound:
                     memory = contiguous_bytes(memory, writable=True)
@@ -112,20 +111,19 @@ class Segment(Resource):
                 if options.transport == "shm" and context.node.size < context.size:
                     raise Error("transport 'shm' cannot reach other nodes: use 'auto' or 'rma'")
             found = (reach.bind if bound else reach.allocate)(context, memory, options)
-        super().__init__(context)
+            super().__init__(context)
         self._data, access, self._sizes, self._misaligned = found
         self._access: Direct | Remote | None = access
         self._slots, self._timeout = options.slots, options.timeout
         self._next_slot = 0
         self._spin_ns = 0 if context.waiter.crowded or isinstance(access, Remote) else SPIN_NS
         if isinstance(access, Remote):
-            farewell.unclosed[self] = self._release
+            self._lifetime.at_end(access.free)
+        else:
+            self._lifetime.at_end_if_alive(access.free)
 
     def _free(self) -> None:
-        access, self._access, self._data = self._reach(), None, np.empty(0, np.uint8)
-        farewell.unclosed.pop(self, None)
-        access.free()
-        self._context.release()
+        self._access, self._data = None, np.empty(0, np.uint8)
 
     def _reach(self) -> Direct | Remote:
         if self._access is None:
@@ -307,13 +305,13 @@ class Segment(Resource):
         def explain() -> str:
             which = f"slot {first}" if end == first + 1 else f"one of slots {first} to {end - 1}"
             sender = "a notification" if source is None else f"rank {source}"
-            gone = ", ".join(map(str, sorted(context.farewell.left)[:8]))
+            gone = ", ".join(map(str, sorted(context.departures.left)[:8]))
             return f"rank {context.rank} waits for {sender} to set {which} of a Segment" + (
                 f" (ranks that have left: {gone})" if gone else ""
             )
 
         def check() -> None:
-            left = context.farewell.left
+            left = context.departures.left
             hopeless = 0 < len(left) == context.size - 1 if source is None else source in left
             # A rank's notifications arrive before its note. Our own may still be under way.
             if hopeless and access not in in_flight and not ready():

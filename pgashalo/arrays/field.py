@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,8 +15,9 @@ from ..errors import Error
 from ..geometry.box import Box, Index, Widths, ghost_widths
 from ..geometry.layout import FieldLayout
 from ..plan.plan import move_once
-from ..runtime.resource import Resource
+from ..runtime.resource import Inner
 from ..transport.link import Round, Transfer
+from .arraylike import ActsAsArray
 
 if TYPE_CHECKING:
     from .grid import Grid
@@ -84,24 +86,39 @@ def _global_slices(layout: FieldLayout, lo: Index, points: Index) -> Slices:
     return layout.with_component(spatial, slice(None))
 
 
-class Field(Resource):
+@dataclass
+class FieldInner(Inner):
+    """A field's place in memory. `align` and `padding` are for its successor on another grid."""
+
+    layout: FieldLayout
+    label: str  # its name in messages
+    align: int | None
+    padding: int | Sequence[int]
+
+
+class Field(ActsAsArray):
     """An array spread over a grid, with ghosts. `Grid.field` and `Grid.wrap` make one."""
+
+    inner: FieldInner
 
     def __init__(
         self,
         grid: Grid,
         layout: FieldLayout,
+        boxes: Mapping[int, Box],
         arrays: Sequence[Array],
         name: str,
         align: int | None = None,
         padding: int | Sequence[int] = 0,
     ) -> None:
-        super().__init__(grid._context, grid)
+        super().__init__(grid.inner.context, grid)
         self.grid, self.name, self._layout = grid, name, layout
-        self._align, self._padding = align, padding  # for its successor on another partition
+        self.inner = FieldInner(
+            **vars(self.inner), layout=layout, label=f"field {name!r}", align=align, padding=padding
+        )
         self._all_blocks = [
             Block(layout, index, box, array)
-            for (index, box), array in zip(grid._boxes.items(), arrays, strict=True)
+            for (index, box), array in zip(boxes.items(), arrays, strict=True)
         ]
 
     def __repr__(self) -> str:
@@ -187,7 +204,7 @@ class Field(Resource):
         sends = []
         for block in self.blocks:
             owned = self._layout.index([slice(0, n) for n in self._owned_points(block.box)])
-            sends += transfers(root, block.data[owned], self._label)
+            sends += transfers(root, block.data[owned], self.inner.label)
         receives = [] if whole is None else self._parts_of(whole, owned=True)
         # Blocks that overlap are applied in the partition's order, so the last one wins.
         overlap = self.grid.procs is None
@@ -214,13 +231,9 @@ class Field(Resource):
                     raise Error(f"scatter cannot turn these {whole.dtype} values into {self.dtype}")
                 sends = self._parts_of(whole.astype(self.dtype, copy=False), owned=False)
         receives = [
-            t for block in self.blocks for t in transfers(root, block.interior, self._label)
+            t for block in self.blocks for t in transfers(root, block.interior, self.inner.label)
         ]
         move_once(context, Round(sends, receives), "scatter")
-
-    @property
-    def _label(self) -> str:
-        return f"field {self.name!r}"
 
     @property
     def _wrapping(self) -> list[bool]:
@@ -228,7 +241,7 @@ class Field(Resource):
         return [s and p for s, p in zip(self.staggered, self.grid.periodic, strict=True)]
 
     def _agree_on_root(self, facts: dict[str, Any], root: int) -> int:
-        facts["the field"] = f"number {self._serial}"  # its name may differ by rank
+        facts["the field"] = self.inner.number
         facts["root"] = root = whole_number(root, "root")
         if root >= self._context.size:
             raise Error(f"root is {root}, but the communicator has {self._context.size} ranks")
@@ -248,7 +261,7 @@ class Field(Resource):
             if box.size:
                 points = self._owned_points(box) if owned else self._layout.points(box.shape)
                 view = whole[_global_slices(self._layout, box.lo, points)]
-                parts += transfers(partition.owner(index), view, self._label)
+                parts += transfers(partition.owner(index), view, self.inner.label)
         return parts
 
     def _free(self) -> None:

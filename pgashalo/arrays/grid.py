@@ -16,7 +16,7 @@ from ..geometry.box import Box, Index
 from ..geometry.layout import FieldLayout, Storage
 from ..geometry.partition import Partition, grid_shape
 from ..memory.shared import allocate_array
-from ..runtime.context import acquired, borrowed, communicator
+from ..runtime.context import borrowed, communicator
 from ..runtime.mpi import MPI
 from ..runtime.resource import Resource
 from .field import Field
@@ -51,7 +51,7 @@ class Grid(Resource):
         machine: Machine | str | None = None,
     ) -> None:
         self.comm = communicator(comm)
-        with acquired(self.comm) as context:
+        with borrowed(self.comm) as context:
             with context.together("Grid") as facts:
                 facts["shape"] = self.shape = grid_shape(shape)
                 ndim = len(self.shape)
@@ -72,7 +72,7 @@ class Grid(Resource):
                 from .topology import arranged
 
                 self.partition = arranged(context, self.partition, blocks, self.periodic, machine)
-        super().__init__(context)
+            super().__init__(context)
         # A rank without cells keeps one empty block, so that it has arrays like the others.
         boxes = {
             block: self.partition.box(block) for block in self.partition.blocks_of(context.rank)
@@ -195,12 +195,12 @@ class Grid(Resource):
             layout = FieldLayout.parse(
                 len(self.shape), plain_dtype(dtype), halo, staggered, components, component_axis
             )
-            facts.update(layout.facts(), grid=f"number {self._serial}")
+            facts.update(layout.facts(), grid=self.inner.number)
             storage = Storage(layout, list(self._boxes.values()), align, padding)
         name = self._name(name)
         what = f"field {name!r} of shape {layout.array_shape(self.shape, ghosts=False)}"
         memory = allocate_array(self._context, storage.nbytes, what)
-        return Field(self, layout, storage.arrays(memory), name, align, padding)
+        return Field(self, layout, self._boxes, storage.arrays(memory), name, align, padding)
 
     def wrap(
         self,
@@ -242,12 +242,9 @@ class Grid(Resource):
                         f"the array has shape {view.shape}, but {box.shape} owned cells with "
                         f"halo {layout.halo}{hint} need shape {shape}"
                     )
-            facts.update(layout.facts(), grid=f"number {self._serial}")
-        return Field(self, layout, arrays, self._name(name))
+            facts.update(layout.facts(), grid=self.inner.number)
+        return Field(self, layout, self._boxes, arrays, self._name(name))
 
     def _name(self, name: str | None) -> str:
         number = next(self._field_numbers)
         return f"field{number}" if name is None else str(name)
-
-    def _free(self) -> None:
-        self._context.release()

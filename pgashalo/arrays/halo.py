@@ -49,7 +49,7 @@ class Halo(Replayable):
         with context.together("Halo") as facts:
             _check_fields(fields)
             self.fields = tuple(dict.fromkeys(fields))
-            facts["the fields"] = [f"number {field._serial}" for field in self.fields]
+            facts["the fields"] = [field.inner.number for field in self.fields]
             facts["transport"] = transport = transport_name(transport)
             facts["stencil"] = one_of(stencil, ("box", "star"), "stencil")
             facts["schedule"] = one_of(schedule, ("all", "planes"), "schedule")
@@ -67,7 +67,7 @@ class Halo(Replayable):
             ):
                 raise Error("stencil, schedule, components and shifts apply to grids, not meshes")
             else:
-                update = on_mesh[0].mesh._update(on_mesh)
+                update = on_mesh[0].mesh.inner.update(on_mesh)
                 routes = [[update], [_reverse(update, overlapping=True)]]
         parents = (_domain(self.fields[0]), *self.fields)
         super().__init__(context, routes, *parents, transport=transport, timeout=timeout)
@@ -97,7 +97,7 @@ def _context_of(fields: Sequence[Any]) -> contexts.Context:
     """The context in which to set up a halo, or to tell the other ranks why not."""
     for field in fields:
         if isinstance(field, Field | MeshField) and not _domain(field).closed:
-            return field._context
+            return field.inner.context
     # With no field to go by, the others can only be found if there is one place to look.
     if len(contexts.live) != 1 or any(isinstance(field, Field | MeshField) for field in fields):
         _check_fields(fields)
@@ -201,13 +201,18 @@ def _rounds(fields: Sequence[Field], stencils: Sequence[GhostStencil]) -> list[R
     known: dict[Any, tuple[list[Patch], list[Patch]]] = {}
     for field, stencil in zip(fields, stencils, strict=True):
         key = (field.halo, field.staggered)
-        outgoing, incoming = known[key] = known.get(key) or stencil.patches(grid._context.rank)
-        arrays, index = {block.index: block.data for block in field.blocks}, field._layout.index
+        outgoing, incoming = known[key] = known.get(key) or stencil.patches(grid.inner.context.rank)
+        arrays, index = (
+            {block.index: block.data for block in field.blocks},
+            field.inner.layout.index,
+        )
         for p in outgoing:
             view = arrays[p.source_block][index(p.source, p.components)]
             towards = tuple(-side for side in p.direction)
-            sends[p.round] += transfers(owner(p.ghost_block), view, field._label, towards)
+            sends[p.round] += transfers(owner(p.ghost_block), view, field.inner.label, towards)
         for p in incoming:
             view = arrays[p.ghost_block][index(p.ghost, p.components)]
-            receives[p.round] += transfers(owner(p.source_block), view, field._label, p.direction)
+            receives[p.round] += transfers(
+                owner(p.source_block), view, field.inner.label, p.direction
+            )
     return [Round(*lists) for lists in zip(sends, receives, strict=True)]

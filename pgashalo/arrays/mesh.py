@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,11 @@ from ..checks import whole_number
 from ..datatypes import Array, Strided, host_array, plain_dtype, solid_views
 from ..errors import Error
 from ..memory.shared import allocate_array
-from ..runtime.context import Context, acquired, communicator
+from ..runtime.context import Context, borrowed, communicator
 from ..runtime.mpi import MPI
-from ..runtime.resource import Resource
+from ..runtime.resource import Inner, Resource
 from ..transport.link import Round, Transfer
+from .arraylike import ActsAsArray
 from .field import refuse_rebinding
 
 Ids = NDArray[np.int64]
@@ -84,6 +86,28 @@ def _find_owners(context: Context, owned: Ids, ghosts: Ids) -> Ids:
     return found
 
 
+@dataclass
+class MeshInner(Inner):
+    """For each neighbour, the rows that it holds copies of, and the rows that are its own."""
+
+    owned_rows: dict[int, Ids]
+    ghost_rows: dict[int, Ids]
+
+    def update(self, fields: Sequence[MeshField]) -> Round:
+        """The transfers that fill the ghosts of `fields`, by rising rank."""
+
+        def listed(rows_by_rank: dict[int, Ids]) -> list[Transfer]:
+            return [
+                Transfer(rank, Strided.of(part, rows), f"field {field.name!r}")
+                for rank, rows in rows_by_rank.items()
+                for field in fields
+                for part in solid_views(field.data)
+                if part.size
+            ]
+
+        return Round(listed(self.owned_rows), listed(self.ghost_rows))
+
+
 class Mesh(Resource):
     """Entities with global ids, such as a mesh's vertices, divided among ranks. Collective.
 
@@ -91,22 +115,23 @@ class Mesh(Resource):
     field has a row for each, the owned first, in the order given.
     """
 
+    inner: MeshInner
+
     def __init__(
         self, owned: ArrayLike, ghosts: ArrayLike, *, comm: MPI.Comm | None = None
     ) -> None:
         self.comm = communicator(comm)
-        with acquired(self.comm) as context:
+        with borrowed(self.comm) as context:
             with context.together("Mesh"):
                 self.owned, self.ghosts = _ids(owned, "owned"), _ids(ghosts, "ghosts")
             owners, rows = _find_owners(context, self.owned, self.ghosts).T
+            wanted = dict(_groups(owners))
+            sent = context.sparse_exchange({r: rows[at] for r, at in wanted.items()}, "Mesh")
+            super().__init__(context)
         self.owned.flags.writeable = self.ghosts.flags.writeable = False
-        wanted = dict(_groups(owners))
-        self._ghost_rows = {rank: at + len(self.owned) for rank, at in wanted.items()}
-        self._owned_rows = context.sparse_exchange(
-            {r: rows[at] for r, at in wanted.items()}, "Mesh"
-        )
+        received = {rank: at + len(self.owned) for rank, at in wanted.items()}
+        self.inner = MeshInner(**vars(self.inner), owned_rows=sent, ghost_rows=received)
         self._field_numbers = itertools.count()
-        super().__init__(context)
 
     def __len__(self) -> int:
         return len(self.owned) + len(self.ghosts)
@@ -123,10 +148,10 @@ class Mesh(Resource):
         with self._context.together("Mesh.field") as facts:
             facts["dtype"] = element = plain_dtype(dtype)
             row = () if components is None else (whole_number(components, "components", 1),)
-            facts.update(components=row, mesh=f"number {self._serial}")
+            facts.update(components=row, mesh=self.inner.number)
         shape = (len(self), *row)
         memory = allocate_array(self._context, math.prod(shape) * element.itemsize, "a mesh field")
-        return MeshField(self, memory.view(element).reshape(shape), name)
+        return MeshField(self, memory.view(element).reshape(shape), self._name(name))
 
     def wrap(self, array: Any, *, name: str | None = None) -> MeshField:
         """A field on the caller's array, with a row for each id and any strides. Collective."""
@@ -138,34 +163,20 @@ class Mesh(Resource):
                     f"the array has shape {view.shape}, but needs a row for each of "
                     f"{len(self.owned)} owned ids and {len(self.ghosts)} ghosts"
                 )
-            facts.update(dtype=view.dtype, components=view.shape[1:], mesh=f"number {self._serial}")
-        return MeshField(self, view, name)
+            facts.update(dtype=view.dtype, components=view.shape[1:], mesh=self.inner.number)
+        return MeshField(self, view, self._name(name))
 
-    def _update(self, fields: Sequence[MeshField]) -> Round:
-        """The transfers that fill the ghosts of `fields`, by rising rank."""
-
-        def listed(rows_by_rank: dict[int, Ids]) -> list[Transfer]:
-            return [
-                Transfer(rank, Strided.of(part, rows), f"field {field.name!r}")
-                for rank, rows in rows_by_rank.items()
-                for field in fields
-                for part in solid_views(field.data)
-                if part.size
-            ]
-
-        return Round(listed(self._owned_rows), listed(self._ghost_rows))
-
-    def _free(self) -> None:
-        self._context.release()
+    def _name(self, name: str | None) -> str:
+        number = next(self._field_numbers)
+        return f"field{number}" if name is None else str(name)
 
 
-class MeshField(Resource):
+class MeshField(ActsAsArray):
     """An array with a row for each of a mesh's ids. `Mesh.field` and `Mesh.wrap` make one."""
 
-    def __init__(self, mesh: Mesh, data: Array, name: str | None) -> None:
-        super().__init__(mesh._context, mesh)
-        number = next(mesh._field_numbers)
-        self.mesh, self.name = mesh, f"field{number}" if name is None else str(name)
+    def __init__(self, mesh: Mesh, data: Array, name: str) -> None:
+        super().__init__(mesh.inner.context, mesh)
+        self.mesh, self.name = mesh, name
         self.dtype: np.dtype[Any] = data.dtype
         self._views = (data, data[: len(mesh.owned)], data[len(mesh.owned) :])
 

@@ -16,7 +16,8 @@ from ..geometry.holdings import Holding, Holdings, grown
 from ..geometry.layout import FieldLayout
 from ..geometry.partition import Partition
 from ..plan.plan import Replayable
-from ..runtime.context import Context, acquired, communicator
+from ..runtime.collectives import total
+from ..runtime.context import Context, borrowed, communicator
 from ..runtime.mpi import MPI
 from ..transport.choice import transport_name
 from ..transport.link import Round, Transfer
@@ -70,7 +71,7 @@ class Redistribution(Replayable):
         timeout: float | None = None,
     ) -> None:
         old, new = _listed(sources), _listed(targets)
-        with acquired(_spanning(comm, [*old, *new])) as context:
+        with borrowed(_spanning(comm, [*old, *new])) as context:
             with context.together(WHAT) as facts:
                 mine = _side(context, old, "sources"), _side(context, new, "targets")
                 facts["op"], facts["ghosts"] = op, bool(ghosts)
@@ -87,7 +88,7 @@ class Redistribution(Replayable):
             reduces = op not in (None, "replace")
             route = _route(context, outgoing, incoming, reduces)
             # A grid on fewer ranks cannot close this plan, which needs all of them for that.
-            parents = [field for field in (*old, *new) if field._context is context]
+            parents = [field for field in (*old, *new) if field.inner.context is context]
             parents += {field.grid: None for field in parents}
             super().__init__(
                 context, [route], *parents, transport=transport, timeout=timeout, op=code
@@ -99,7 +100,7 @@ class Redistribution(Replayable):
             for view, _ in pieces
         ]
         foreign = sum(_nbytes(pieces) for rank, pieces in incoming.items() if rank != context.rank)
-        self.bytes_moved: int = context.comm.allreduce(foreign)
+        self.bytes_moved: int = total(context.comm, foreign)
 
     def exchange(self) -> None:
         """Move the data. Until that is over, leave the sources and the targets alone."""
@@ -122,7 +123,6 @@ class Redistribution(Replayable):
     def _free(self) -> None:
         super()._free()
         self._fields, self._blanks = [], []
-        self._context.release()
 
 
 Pieces = dict[int, list[tuple[Array, str]]]  # by rank: views, each with its label
@@ -133,9 +133,9 @@ def _listed(fields: Any) -> list[Any]:
 
 
 def _spanning(comm: MPI.Comm | None, fields: Sequence[Any]) -> MPI.Intracomm:
-    comms = [field.grid.comm for field in fields if isinstance(field, Field)]
+    comms = [f.inner.context.comm for f in fields if isinstance(f, Field) and not f.closed]
     if comm is None and comms:
-        comm = max(comms, key=lambda other: other.size if other else 0)
+        comm = max(comms, key=lambda other: other.size)
     return communicator(comm)
 
 
@@ -155,13 +155,13 @@ def _side(context: Context, fields: Sequence[Field], what: str) -> Side | None:
     if not fields:
         return None
     grid = fields[0].grid
-    theirs, ours = grid._context.comm.Get_group(), context.comm.Get_group()
+    theirs, ours = grid.inner.context.comm.Get_group(), context.comm.Get_group()
     ranks = theirs.Translate_ranks(None, ours)
     theirs.Free()
     ours.Free()
     if MPI.UNDEFINED in ranks:
         raise Error(f"the grid of the {what} has ranks outside comm, which must hold both grids'")
-    layouts, names = [field._layout for field in fields], [field.name for field in fields]
+    layouts, names = [field.inner.layout for field in fields], [field.name for field in fields]
     return Side(grid.partition, grid.periodic, layouts, names, ranks)
 
 
@@ -235,7 +235,9 @@ def _wanted(
                 origin = zip(patch.points.lo, patch.wanted_at, block.box.lo, strict=True)
                 spans = patch.points.within(a - b + c for a, b, c in origin)
                 orders[rank].append((k, patch.block, patch.points))
-                incoming[rank].append((block.data[field._layout.index(spans)], field._label))
+                incoming[rank].append(
+                    (block.data[field.inner.layout.index(spans)], field.inner.label)
+                )
     return orders, incoming
 
 
@@ -246,10 +248,10 @@ def _ordered(orders: dict[int, list[Order]], sources: Sequence[Field], target: S
     for rank, wanted in orders.items():
         for k, index, points in wanted:
             field, block, axis = sources[k], blocks[k][index], target.layouts[k].component_axis
-            view = block.data[field._layout.index(points.within(block.box.lo))]
+            view = block.data[field.inner.layout.index(points.within(block.box.lo))]
             if field.component_axis is not None and axis not in (None, field.component_axis):
                 view = np.moveaxis(view, field.component_axis, axis or 0)
-            outgoing[rank].append((view, field._label))
+            outgoing[rank].append((view, field.inner.label))
     return outgoing
 
 

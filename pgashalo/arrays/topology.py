@@ -64,9 +64,9 @@ def communication_graph(*plans: Replayable) -> Graph:
     """The bytes that each rank sends to each in one exchange of each plan or halo. Collective."""
     if not plans or not all(isinstance(plan, Replayable) for plan in plans):
         raise Error("communication_graph takes one or more plans or halos")
-    context = plans[0]._context
+    context = plans[0].inner.context
     with context.together("communication_graph"):
-        if any(plan._context is not context for plan in plans):
+        if any(plan.inner.context is not context for plan in plans):
             raise Error("the plans of one graph must be on one communicator")
         mine = [(context.rank, link.rank, link.bytes_sent) for p in plans for link in p.links]
     rows = context.comm.allgather(np.array(mine, np.int64).reshape(-1, 3))

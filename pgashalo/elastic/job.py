@@ -244,7 +244,7 @@ class Job(Closing):
     def _together(self, what: str) -> Any:
         """A collective step of the ranks that work. One that was spawned has missed the first."""
         if self._grid and not self._grid.closed:
-            return self._grid._context.together(what)
+            return self._grid.inner.context.together(what)
         if self._started:
             raise Error(f"{what} belongs before a Job's phases, or within one")
         return together(MPI.COMM_SELF) if self.spawned else self._pool._context.together(what)
@@ -314,7 +314,7 @@ class Job(Closing):
             self.step,
             self._schedule.rebalance,
         )
-        context, load = grid._context, (dict(meter.given), meter.elapsed())
+        context, load = grid.inner.context, (dict(meter.given), meter.elapsed())
         with context.together("Job.due") as facts:
             facts["the step"] = step
         balances = bool(every) and step // every > meter.step // every
@@ -330,7 +330,7 @@ class Job(Closing):
                 if loads and not order:
                     from .balance import Interval, traits_of
 
-                    fields = [c for c in grid._children.values() if isinstance(c, Field)]
+                    fields = [c for c in grid.inner.lifetime.dependants() if isinstance(c, Field)]
                     traits = traits_of(grid.periodic, fields, [node for *_, node in loads])
                     measured = Interval.of(loads, step - meter.step)
                     order = director.balance(step, left, grid.partition, measured, traits)

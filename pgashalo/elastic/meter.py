@@ -11,9 +11,9 @@ from ..runtime import context
 def _exchanging() -> dict[tuple[int, int], int]:
     """The nanoseconds that each open plan of this process has spent copying and waiting."""
     return {
-        (id(owner), serial): engine.c.copy_ns + engine.c.wait_ns
+        (id(owner), serial): plan.busy_ns
         for owner in context.live
-        for serial, engine in list(owner.farewell.plans.items())
+        for serial, plan in list(owner.plans.items())
     }
 
 

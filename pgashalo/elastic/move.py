@@ -106,6 +106,6 @@ def _arguments(field: Field) -> dict[str, Any]:
         "component_axis": field.component_axis or 0,
         "staggered": field.staggered,
         "name": field.name,
-        "align": field._align,
-        "padding": field._padding,
+        "align": field.inner.align,
+        "padding": field.inner.padding,
     }

@@ -13,6 +13,7 @@ from typing import Any
 
 from ..checks import is_sequence, whole_number
 from ..errors import Error, RankLeft
+from ..runtime import spawned
 from ..runtime.context import Context, borrowed, communicator, in_use
 from ..runtime.mpi import MPI
 from ..runtime.resource import Closing
@@ -167,7 +168,7 @@ class Pool(Closing, Mapping[str, ProcessSet]):
         self._sets: dict[str, ProcessSet] = {}
         self._over = False
         self._comm = communicator(comm)
-        merged = spawning.attach() if self._comm == MPI.COMM_WORLD else None
+        merged = spawned.attach() if self._comm == MPI.COMM_WORLD else None
         self.spawned = merged is not None
         if merged is None:
             self._context = Context.acquire(self._comm)

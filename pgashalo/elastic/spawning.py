@@ -6,7 +6,6 @@ to work.
 
 from __future__ import annotations
 
-import ctypes
 import os
 import sys
 from pathlib import Path
@@ -14,7 +13,8 @@ from typing import NamedTuple
 
 from ..errors import Error, size_text
 from ..memory.capacity import available_memory
-from ..runtime import abort
+from ..runtime import spawned
+from ..runtime.collectives import total
 from ..runtime.context import Context
 from ..runtime.mpi import MPI, library_name
 
@@ -31,9 +31,9 @@ class Limit(NamedTuple):
 
 def limit(context: Context, whole_world: bool) -> Limit:
     """How far the ranks of `context` can grow. Collective."""
-    cores = context.comm.reduce(0 if context.node.rank else os.cpu_count() or 1)
+    cores = total(context.comm, 0 if context.node.rank else os.cpu_count() or 1)
     found = None
-    if cores is not None:
+    if context.rank == 0:
         launched = f"the job was launched with {context.size}"
         if obstacle := _obstacle(whole_world):
             found = Limit(context.size, f"{launched}, and cannot spawn more: {obstacle}")
@@ -85,9 +85,9 @@ def spawn(context: Context, count: int) -> MPI.Intracomm:
         if context.rank == 0:
             _check_room(count)
     info = MPI.Info.Create(
-        {"map_by": "slot:OVERSUBSCRIBE", "bind_to": "none", "wdir": abort.first_folder}
+        {"map_by": "slot:OVERSUBSCRIBE", "bind_to": "none", "wdir": spawned.first_folder}
     )
-    arguments = ["-X", abort.SPAWNED_OPTION, *sys.orig_argv[1:]]
+    arguments = ["-X", spawned.OPTION, *sys.orig_argv[1:]]
     with context.together(what):
         try:
             children = context.comm.Spawn(sys.executable, arguments, count, info)
@@ -108,7 +108,7 @@ def spawn(context: Context, count: int) -> MPI.Intracomm:
     if context.maximum([not arrived], what)[0]:
         children.Disconnect()
         raise Error("a spawned process ended before it came to its Job or Pool")
-    return _merged(children, high=False)
+    return spawned.merged(children, high=False)
 
 
 def _program() -> dict[str, int | None]:
@@ -124,32 +124,9 @@ def _check_room(count: int) -> None:
     for path, written in _program().items():
         if written is None or written != _started_from.get(path):
             raise Error(f"{path} has changed since the job began, so it cannot be started again")
-    if not os.path.isdir(abort.first_folder):
+    if not os.path.isdir(spawned.first_folder):
         raise Error("the folder that the job began in is gone, so it cannot be started again")
     if min(count, PROCESSES_PER_CORE * (os.cpu_count() or 1)) * PROCESS_BYTES > (
         room := available_memory()
     ):
         raise Error(f"{count} more processes do not fit in the {size_text(room)} of free memory")
-
-
-def _merged(others: MPI.Intercomm, *, high: bool) -> MPI.Intracomm:
-    merged = others.Merge(high)
-    others.Free()
-    return merged
-
-
-def attach(*, willing: bool = True) -> MPI.Intracomm | None:
-    """In a process from `spawn`, the first time: the communicator that `spawn` returns."""
-    if not abort.unattached:
-        return None
-    abort.unattached = False
-    parents = MPI.Comm.Get_parent()
-    parents.send(willing, 0)
-    if parents.recv(source=0):
-        return _merged(parents, high=True)
-    # The job goes on without these processes, so their status must not count against it.
-    parents.Disconnect()
-    MPI.Finalize()
-    sys.stdout.flush()
-    ctypes.CDLL(None).exit(0)  # unlike os._exit, it lets MPICH take leave of its launcher
-    return None

@@ -20,8 +20,8 @@ from ..datatypes import op_code, plain_dtype
 from ..errors import Error, Timeout
 from ..memory.shared import allocate_array, round_up
 from ..plan.plan import Replayable
-from ..runtime import farewell
-from ..runtime.context import acquired, communicator, may_call_mpi
+from ..runtime.collectives import least
+from ..runtime.context import borrowed, may_call_mpi
 from ..runtime.mpi import MPI
 from ..runtime.resource import Resource
 from ..transport.choice import transport_name
@@ -56,10 +56,11 @@ class Graph(Resource):
         transport: str | None = None,
         timeout: float | None = None,
     ) -> None:
-        with acquired(communicator(comm)) as context, context.together("Graph") as facts:
-            facts["transport"] = transport = transport_name(transport)
-            self._workers, self._timeout = whole_number(workers, "workers"), seconds(timeout)
-        super().__init__(context)
+        with borrowed(comm) as context:
+            with context.together("Graph") as facts:
+                facts["transport"] = transport = transport_name(transport)
+                self._workers, self._timeout = whole_number(workers, "workers"), seconds(timeout)
+            super().__init__(context)
         self._tasks = TaskList(context)
         self._transfers = Transfers(context, transport)
         self._scheduler: Scheduler | None = None  # once built
@@ -178,7 +179,7 @@ class Graph(Resource):
             task = self._tasks.new(facts, name, reads, writes, after)
             if any(isinstance(datum, Buffers) for datum in task._data):
                 raise Error("a plan has fixed addresses, so it cannot move buffers: use shift")
-            task._plan, facts["the plan"] = plan, f"number {plan._serial}"
+            task._plan, facts["the plan"] = plan, plan.inner.number
         return self._add(task)
 
     @contextmanager
@@ -187,15 +188,15 @@ class Graph(Resource):
         with self._context.together(what) as facts:
             if self._scheduler:
                 raise Error("this Graph has been built, and takes no more tasks")
-            facts["the graph"] = f"number {self._serial}"
+            facts["the graph"] = self.inner.number
             yield facts
 
     def _add(self, task: Task) -> Task:
         """Keep `task`. The graph is closed along with anything that it uses."""
         self._tasks.add(task)
         for parent in (*task._data, task._plan):
-            if isinstance(parent, Resource) and parent._context is self._context:
-                parent._children[self._serial] = self
+            if isinstance(parent, Resource) and parent.inner.context is self._context:
+                self._lifetime.end_with(parent.inner.lifetime)
         return task
 
     def build(self) -> None:
@@ -220,7 +221,8 @@ class Graph(Resource):
         self._alarm = Alarm(context, transfers.neighbours)
         common = (context, self._alarm, self._timeout)
         self._scheduler = Pool(*common, self._workers) if self._workers else Scheduler(*common)
-        farewell.unclosed[self] = self._release
+        for action in (transfers.free, self._alarm.free, self._scheduler.stop):
+            self._lifetime.at_end(action)
 
     def run(self, steps: int = 1) -> None:
         """Do so many steps. A task's exception is raised here, and fails the other ranks' runs."""
@@ -291,7 +293,7 @@ class Graph(Resource):
             if context.rank == 0:
                 trace.check_writable(file)
         # The ranks of a node share a clock; nodes are aligned by the collective call just made.
-        origin = context.node.allreduce(perf_counter_ns(), MPI.MIN)
+        origin = least(context.node, perf_counter_ns())
         events = scheduler.events = []
         try:
             yield
@@ -305,13 +307,7 @@ class Graph(Resource):
                 trace.write(file, ranks)
 
     def _free(self) -> None:
-        farewell.unclosed.pop(self, None)
-        if self._scheduler:
-            self._scheduler.stop()
-            self._alarm.free()
-        self._transfers.free()
         self._scheduler, self._steps, self._tasks = None, [], TaskList(self._context)
-        self._context.release()
 
 
 def _name_of(function: Any) -> str:

@@ -49,8 +49,8 @@ class Ghosts:
         arrays, owner = {block.index: block.data for block in field.blocks}, grid.partition.owner
 
         def part(to: int, block: int, at: Sequence[slice], way: Sequence[int]) -> list[Transfer]:
-            view = arrays[block][field._layout.index(at)]
-            return transfers(to, view, field._label, tuple(way))
+            view = arrays[block][field.inner.layout.index(at)]
+            return transfers(to, view, field.inner.label, tuple(way))
 
         stencil = GhostStencil(
             grid.partition, grid.periodic, need.widths, field.staggered, need.star

@@ -114,7 +114,7 @@ class TaskList:
             self._check_use(task, datum)
             number = self._numbers.get(id(datum), len(self._numbers) + k)
             tags[id(datum)] = (
-                f"field number {datum._serial}" if isinstance(datum, Field) else f"data {number}"
+                f"field {datum.inner.number}" if isinstance(datum, Field) else f"data {number}"
             )
         facts["the task"] = task.name
         facts["reads"] = [(tags[id(r.data)], r.ghosts, r.stencil, bool(r.old)) for r in task._reads]
@@ -139,8 +139,8 @@ class TaskList:
 
     def require_mine(self, resource: Resource, what: str) -> None:
         """Refuse what is closed, or lies on another communicator."""
-        resource._require_open()
-        if resource._context is not self._context:
+        resource.inner.require_open()
+        if resource.inner.context is not self._context:
             raise Error(f"{what} is on another communicator than the graph: give Graph that one")
 
     def _check_use(self, task: Task, datum: Datum) -> None:

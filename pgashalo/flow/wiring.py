@@ -60,7 +60,7 @@ class Transfers:
             self.halos[place] = self._halos(needs)
         for task in order:
             if task._plan:
-                self.exchanges[task] = Exchange(task._plan._engine, task._plan.start)
+                self.exchanges[task] = Exchange(task._plan.inner.engine, task._plan.start)
             elif task._shifted:
                 self.exchanges[task] = self._shift(task._shifted, *task._ends)
             elif task._reduction:

@@ -65,6 +65,7 @@ def _shared(context: Context, nbytes: int, options: Options) -> dict[int, Bytes]
     parts = _private(context, nbytes if window is None or cramped else 0)
     if window is None or cramped:
         return parts
+    window.keep_at_fork(first if options.per_node else context.rank)
     return {r: window.part(first if options.per_node else r) for r in context.node_ranks}
 
 
@@ -111,7 +112,7 @@ def _connect(context: Context, parts: dict[int, Bytes], options: Options) -> Rea
     holder = min(context.node_ranks) if options.per_node else rank
     facts = np.empty((context.size, 3), np.int64)
     context.comm.Allgather(np.array([len(data), address_of(data) % WORD, holder], np.int64), facts)
-    context.farewell.neighbours.update(context.node_ranks)
+    context.departures.neighbours.update(context.node_ranks)
     access: Direct | Remote
     if direct and len(tables) == context.size:
         access = Direct(rank, parts, tables)

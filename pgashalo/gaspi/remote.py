@@ -31,7 +31,7 @@ from ..errors import Error, Timeout
 from ..memory.shared import Bytes, address_of
 from ..memory.window import RmaWindow, chunks
 from ..notify import in_flight
-from ..runtime import farewell
+from ..runtime import shutdown
 from ..runtime.context import Context, may_call_mpi
 from ..runtime.mpi import MPI
 from .courier import Courier
@@ -111,7 +111,7 @@ class Remote:
         self._serves = holds and int(np.count_nonzero(holders == context.rank)) > 1
         if self._serves:
             self._courier.engage()
-        farewell.undelivered[self] = self._drain
+        shutdown.undelivered[self] = self._drain
 
     def _connect(self, nbytes: int) -> None:
         context = self._context
@@ -122,7 +122,7 @@ class Remote:
         sizes = context.comm.allgather(nbytes)
         self._data.connect(rank for rank, size in enumerate(sizes) if size)
         self._slots.connect(np.unique(self._holders).tolist())
-        context.farewell.neighbours.update(range(context.size))
+        context.departures.neighbours.update(range(context.size))
 
     def _admit(self) -> None:
         """Raise unless this thread may go on to call MPI."""
@@ -133,7 +133,7 @@ class Remote:
 
     def _make_room(self, rank: int) -> None:
         self._admit()
-        self._context.farewell.neighbours.add(rank)
+        self._context.departures.neighbours.add(rank)
         if self._pieces < DEPTH:
             return
 
@@ -263,7 +263,7 @@ class Remote:
     def _round(self) -> bool:
         """The courier's work."""
         if self._serves:
-            self._context.farewell.comm.Iprobe()
+            self._context.side.Iprobe()
         if self._active:
             self._advance(may_block=True)
         return self._serves or bool(self._active)
@@ -280,7 +280,7 @@ class Remote:
         """Advance, let MPI serve the other ranks, and make what they wrote visible."""
         self._admit()
         self.advance(patient=patient)
-        self._context.farewell.comm.Iprobe()
+        self._context.side.Iprobe()
         self._slots.win.Sync()
 
     def see(self) -> None:
@@ -348,7 +348,7 @@ class Remote:
         self._slots.win.Flush_all()
 
     def free(self) -> None:
-        del farewell.undelivered[self]
+        del shutdown.undelivered[self]
         self._drain()
         self._slots.free()
         self._data.free()

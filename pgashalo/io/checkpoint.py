@@ -28,6 +28,7 @@ from ..geometry.box import Box
 from ..geometry.holdings import Holdings, grown
 from ..geometry.layout import PAGE
 from ..memory.shared import round_up
+from ..runtime.collectives import total_before
 from ..runtime.context import Context, borrowed
 from ..runtime.mpi import MPI
 
@@ -69,14 +70,14 @@ def _write(descriptor: int, data: Any, offset: int) -> None:
 def _context_of(fields: Sequence[Any]) -> Context:
     for field in fields:
         if isinstance(field, Field) and not field.grid.closed:
-            return field._context
+            return field.inner.context
     check_fields(fields, "what a checkpoint holds")
     raise Error("a checkpoint needs at least one field")
 
 
 def _points(field: Field, block: Block, box: Box) -> Array:
     """Some of a block's points, with any components last."""
-    view = block.data[field._layout.index(box.within(block.box.lo))]
+    view = block.data[field.inner.layout.index(box.within(block.box.lo))]
     return view if field.component_axis is None else np.moveaxis(view, field.component_axis, -1)
 
 
@@ -139,7 +140,7 @@ def save_checkpoint(
                 with _opened(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, doing):
                     draft = name
         nbytes = round_up(sum(view.nbytes for listed in chunks for _, view in listed), PAGE)
-        name, offset = comm.bcast(draft), PAGE + (comm.exscan(nbytes) or 0)
+        name, offset = comm.bcast(draft), PAGE + total_before(comm, nbytes)
         with context.together(what):
             shared = f"{doing} (all ranks must see its folder)"
             with _opened(name, os.O_WRONLY, doing if name.exists() else shared) as descriptor:

@@ -72,7 +72,7 @@ def available_memory() -> int:
 
 def require(context: Context, nbytes: int, what: str) -> None:
     """Raise on every rank unless each node has room for the sum of its ranks' `nbytes`."""
-    total = context.node.allreduce(nbytes)
+    total = sum(context.node.allgather(nbytes))  # absurd sizes overflow 64 bits
     with context.together("the memory check"):
         if total > TRIFLE and context.node.rank == 0 and total > (room := available_memory()):
             raise Error(

@@ -20,9 +20,9 @@ from numpy.typing import NDArray
 
 from .._native import ffi, lib
 from ..errors import Error, size_text
+from ..runtime.collectives import every
 from ..runtime.context import Context
-from ..runtime.mpi import MPI
-from . import capacity
+from . import capacity, snapshots
 
 Bytes = NDArray[np.uint8]
 
@@ -87,10 +87,16 @@ class SharedWindow:
         self.memory = memory
         self._parts = parts
         self._node_ranks = context.node_ranks
+        self._mapped = snapshots.track(memory)
 
     def part(self, rank: int) -> Bytes:
         """The bytes of `rank`, which is on this node."""
         return self.memory[self._parts[self._node_ranks[rank]]]
+
+    def keep_at_fork(self, rank: int) -> None:
+        """Have forked children get a copy of the part of `rank`."""
+        part = self.part(rank)
+        self._mapped.own_address, self._mapped.own_nbytes = address_of(part), part.nbytes
 
     def publish(self) -> None:
         """Let plans find this window from views of it, and copy straight between them."""
@@ -130,7 +136,7 @@ class SharedWindow:
                     _take_huge_pages(descriptor, parts, needs)
                 node.Barrier()
             memory = _back(descriptor, parts[-1].stop, parts[node.rank].start, nbytes)
-        if not node.allreduce(memory is not None, MPI.LAND) or memory is None:
+        if not every(node, memory is not None) or memory is None:
             return None
         return cls(context, name, memory, parts)
 
@@ -204,6 +210,7 @@ def allocate_array(context: Context, nbytes: int, what: str) -> Bytes:
         memory = (window.part(context.rank) if window else private_bytes(taken))[:nbytes]
     if window:
         window.publish()
+        window.keep_at_fork(context.rank)
     if context.maximum([window is None and context.node.size > 1], "the allocation")[0]:
         warn_no_room(context, what)
     return memory

@@ -37,7 +37,7 @@ class RmaWindow:
         # MPI's own memory is faster within a node, and needs no help from the target there. But
         # it lies in /dev/shm, so all of it must be claimed at once, or touching it may be SIGBUS.
         node = context.node
-        total = node.allreduce(nbytes)
+        total = sum(node.allgather(nbytes))
         cramped = node.size > 1 and total > min(capacity.shared_room(node.size), LARGEST_CLAIM)
         full, own_memory = context.maximum(
             [handles_in_use() >= HANDLE_LIMIT, cramped or memory is not None], "the RMA window"

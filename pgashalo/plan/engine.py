@@ -6,14 +6,12 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from time import perf_counter_ns
-from typing import Any
 
 from .._native import ffi, lib
 from ..errors import Error, RankLeft
 from ..memory.shared import address_of
 from ..notify import advance_all, in_flight
-from ..runtime import farewell
-from ..runtime.context import Context, may_call_mpi
+from ..runtime.context import FORKED, Context, may_call_mpi
 from ..transport.choice import connect
 from ..transport.link import Link, Route
 from ..transport.pairing import pair_up
@@ -70,9 +68,9 @@ class Engine:
         except Error:
             self.free()
             raise
-        self._serial = context.serial
-        context.farewell.plans[self._serial] = self
-        context.farewell.neighbours.update(link.rank for link in others)
+        self._serial = context.steps
+        context.plans[self._serial] = self
+        context.departures.neighbours.update(link.rank for link in others)
 
     @property
     def holds_mpi(self) -> bool:
@@ -83,6 +81,16 @@ class Engine:
     def finished(self) -> int:
         """The number of exchanges completed."""
         return int(self.c.finished)
+
+    @property
+    def busy_ns(self) -> int:
+        """The time spent in exchanges, copying and waiting."""
+        return int(self.c.copy_ns + self.c.wait_ns)
+
+    def disown(self) -> None:
+        """In a forked child: refuse all exchanges from now on."""
+        self.c.status = lib.PH_CLOSED
+        in_flight.pop(self, None)
 
     def program(self, route: int) -> Program:
         """A route's compiled form. All but the first are compiled when they are first used."""
@@ -100,6 +108,8 @@ class Engine:
         status = self.c.status
         if status in allowed:
             return
+        if self._context.gone == FORKED:
+            raise Error(f"this {self._what} is used {FORKED}")
         if status == lib.PH_CLOSED:
             raise Error(f"this {self._what} is closed")
         if status == IDLE:
@@ -224,7 +234,7 @@ class Engine:
         )
 
     def _check_neighbours(self) -> None:
-        notes = self._context.farewell
+        notes = self._context.departures
         if notes.left:
             never = [r for r in notes.left if notes.never_finishes(r, self._serial, self.finished)]
             # All that those ranks did for this exchange came before their notes.
@@ -234,15 +244,9 @@ class Engine:
                     if rank in awaited:
                         raise RankLeft(f"rank {rank} has left the program: {self._explain()}")
 
-    def pin(self, owner: Any) -> None:
-        """Keep `owner` alive until it is closed, if this engine must be freed collectively."""
-        if self.holds_mpi:
-            farewell.unclosed[self] = owner._release
-
     def free(self) -> None:
         """Give everything back, and drop any exchange in flight. All ranks must be here."""
         in_flight.pop(self, None)
-        farewell.unclosed.pop(self, None)
         with self._lock:
             self.c.status = lib.PH_CLOSED
             if self._carrier:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from ..checks import whole_number
 from ..errors import Error
-from ..runtime.context import acquired, communicator
+from ..runtime.context import Context, borrowed
 from ..runtime.mpi import MPI
 from ..runtime.resource import Resource
 from .plan import Plan, Timings
@@ -39,8 +40,8 @@ class Mailbox(Resource):
         comm: MPI.Comm | None = None,
         transport: str | None = None,
     ) -> None:
-        self._comm, self._transport = communicator(comm), transport
-        with acquired(self._comm) as context:
+        self._transport = transport
+        with borrowed(comm) as context:
             with context.together("Mailbox") as facts:
                 facts["dtype"] = self.dtype = np.dtype(dtype)
                 if self.dtype.hasobject or self.dtype.shape or not self.dtype.itemsize:
@@ -54,20 +55,22 @@ class Mailbox(Resource):
             others = [rank for rank in self.neighbours if rank != context.rank]
             # The bytes that I have had to send to each neighbour, and to receive from it.
             self._longest = {rank: [0, 0] for rank in others}
-            self._connect()  # refuses a neighbour that does not list this rank
-        super().__init__(context)
+            self._connect(context)  # refuses a neighbour that does not list this rank
+            super().__init__(context)
+        self._plan.inner.lifetime.end_with(self._lifetime)
         self._tag = context.take_tag()
+        self._lifetime.at_end(partial(context.return_tag, self._tag), holds_mpi=False)
         self._exchanges = 0
         self._earlier = Timings(0, 0.0, 0.0)
 
-    def _connect(self) -> None:
+    def _connect(self, context: Context) -> None:
         def buffer(length: int) -> NDArray[np.uint8]:
             return np.zeros(HEADER + HEADER * -(-int(HEADROOM * length) // HEADER), np.uint8)
 
         self._out = {rank: buffer(sent) for rank, (sent, _) in self._longest.items()}
         self._in = {rank: buffer(received) for rank, (_, received) in self._longest.items()}
         self._plan = Plan(
-            self._out.items(), self._in.items(), comm=self._comm, transport=self._transport
+            self._out.items(), self._in.items(), comm=context.comm, transport=self._transport
         )
         self._overflowed = False
 
@@ -131,15 +134,11 @@ class Mailbox(Resource):
         if self._context.maximum([self._overflowed], "Mailbox.exchange")[0]:
             self._earlier = self.timings
             self._plan.close()
-            self._connect()
+            self._connect(self._context)
+            self._plan.inner.lifetime.end_with(self._lifetime)
 
     @property
     def timings(self) -> Timings:
         """The time that its plans have spent copying and waiting."""
         now, before = self._plan.timings, self._earlier
         return Timings(self._exchanges, before.copying + now.copying, before.waiting + now.waiting)
-
-    def _free(self) -> None:
-        self._plan._release()
-        self._context.return_tag(self._tag)
-        self._context.release()

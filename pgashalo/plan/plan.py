@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .._native import ffi, lib
 from ..checks import seconds
 from ..datatypes import op_code
 from ..notify import advance_all, in_flight
-from ..runtime.context import Context, acquired, communicator
+from ..runtime.context import Context, borrowed
 from ..runtime.mpi import MPI
-from ..runtime.resource import Resource
+from ..runtime.resource import Inner, Resource
 from ..transport.choice import transport_name
 from ..transport.link import Round, Route
 from . import messages
@@ -45,8 +46,17 @@ class Timings(NamedTuple):
     waiting: float
 
 
+@dataclass
+class PlanInner(Inner):
+    """A plan's engine, for those that drive it beside others."""
+
+    engine: Engine
+
+
 class Replayable(Resource):
     """What `Plan` and `Halo` share: an engine, whose first route is the exchange."""
+
+    inner: PlanInner
 
     def __init__(
         self,
@@ -59,7 +69,11 @@ class Replayable(Resource):
     ) -> None:
         self._engine = Engine(context, routes, transport, type(self).__name__)
         super().__init__(context, *parents)
-        self._engine.pin(self)
+        self.inner = PlanInner(**vars(self.inner), engine=self._engine)
+        if self._engine.holds_mpi:
+            self._lifetime.at_end(self._engine.free)
+        else:  # it can go with this object, whenever that is
+            self._lifetime.at_end_if_alive(self._engine.free)
         self._timeout, self._op = timeout, op
         route = self._engine.program(0).c
         route.op = op
@@ -110,7 +124,6 @@ class Replayable(Resource):
 
     def _free(self) -> None:
         self._route = _NO_ROUTE
-        self._engine.free()
 
 
 class Plan(Replayable):
@@ -136,7 +149,7 @@ class Plan(Replayable):
         transport: str | None = None,
         timeout: float | None = None,
     ) -> None:
-        with acquired(communicator(comm)) as context:
+        with borrowed(comm) as context:
             with context.together("Plan") as facts:
                 sent = messages.parse(context, sends, "sends")
                 expected = messages.parse(context, receives, "receives")
@@ -149,10 +162,6 @@ class Plan(Replayable):
             messages.match(context, sent, expected)
             round_ = Round(outgoing, incoming, reduces=op is not None, ordered=op is not None)
             super().__init__(context, [[round_]], transport=transport, timeout=timeout, op=code)
-
-    def _free(self) -> None:
-        super()._free()
-        self._context.release()
 
 
 def move_once(context: Context, round_: Round, what: str) -> None:

@@ -11,18 +11,23 @@ import itertools
 import os
 import secrets
 import threading
+import weakref
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any
+from contextlib import ExitStack, contextmanager
+from typing import Any, Protocol
 
 import numpy as np
 
 from ..errors import Error, RankLeft
 from ..notify import Waiter
-from . import farewell
+from . import abort, shutdown
+from .collectives import TREE_TAG, combined, every, least
+from .departures import Departures, Note
+from .lifetime import Ledger, Lifetime
 from .mpi import MPI, world
 
-SPARSE_TAGS, NEIGHBOUR_TAG, FIRST_PLAN_TAG = (0, 1), 2, 3
+SPARSE_TAGS, NEIGHBOUR_TAG, FIRST_PLAN_TAG = (0, 1), 2, TREE_TAG + 1
 
 # Each communicator and window takes one of MPICH's 2,048 context ids, and it can crash when they
 # run out. We stop well short, and leave the rest to the program.
@@ -33,6 +38,26 @@ Nap = Callable[[int], object]
 
 live: list[Context] = []
 _keyval: int | None = None
+_lock = threading.Lock()
+
+# Contexts whose communicator the program has freed. No call will come to them once all that was
+# built on them is dropped, so they are freed in the collective calls of others.
+_orphans: dict[int, Context] = {}
+
+
+class Counted(Protocol):
+    """A plan, as its context knows it."""
+
+    @property
+    def finished(self) -> int:
+        """The number of exchanges completed."""
+
+    @property
+    def busy_ns(self) -> int:
+        """The time spent in them, copying and waiting."""
+
+    def disown(self) -> None:
+        """In a forked child: refuse all exchanges from now on."""
 
 
 def communicator(comm: Any) -> MPI.Intracomm:
@@ -47,7 +72,7 @@ def communicator(comm: Any) -> MPI.Intracomm:
 
 def in_use(comm: MPI.Comm) -> bool:
     """Whether anything that is open was built on `comm`."""
-    return _keyval is not None and bool(getattr(comm.Get_attr(_keyval), "_users", 0))
+    return _keyval is not None and not getattr(comm.Get_attr(_keyval), "idle", True)
 
 
 def handles_in_use() -> int:
@@ -64,85 +89,153 @@ def too_many_handles() -> Error:
 
 
 def may_call_mpi() -> bool:
-    """Whether MPI's thread level lets this thread call it."""
-    return (
+    """Whether this process is a rank, and MPI's thread level lets this thread call it."""
+    return not abort.forked and (
         threading.current_thread() is threading.main_thread()
         or MPI.Query_thread() >= MPI.THREAD_SERIALIZED
         or MPI.Is_thread_main()
     )
 
 
+def _key() -> int:
+    """The key under which a communicator holds its context."""
+    global _keyval
+
+    def orphan(_comm: MPI.Comm, _key: int, context: Context) -> None:
+        if not context.freed:
+            _orphans[context.identity] = context
+
+    with _lock:
+        if _keyval is None:
+            _keyval = MPI.Comm.Create_keyval(delete_fn=orphan)
+            shutdown.install(live)
+            os.register_at_fork(after_in_child=_disown_all)
+    return _keyval
+
+
+def _disown_all() -> None:
+    for context in live:
+        if context.size > 1:
+            context.disown()
+
+
+FORKED = "in a forked child, which is no rank of the job: it can only use its copy of the arrays"
+
+
 class Context:
-    """A private copy of one communicator, shared by all that is built on it."""
+    """A private copy of one communicator, shared by all that is built on it.
+
+    `comm` is that copy, and `node` its ranks on this node. `side` carries only notes of leaving,
+    so probing it drives MPI's progress and matches nothing else.
+    """
 
     @classmethod
     def acquire(cls, comm: MPI.Intracomm) -> Context:
-        """The context of `comm`. Collective; pair it with `release`."""
-        global _keyval
-        if _keyval is None:
-            _keyval = MPI.Comm.Create_keyval()
-            farewell.install(live)
-        context = comm.Get_attr(_keyval)
-        if not isinstance(context, Context) or not context._users:
+        """The context of `comm`, which may be a context's own. Collective; `release` undoes it."""
+        context = comm.Get_attr(_key())
+        if not isinstance(context, Context) or context.freed:
             context = cls(comm)
-            comm.Set_attr(_keyval, context)
-            # The world's context is kept, since most programs come back to it.
-            context._users += comm == MPI.COMM_WORLD
-        context._users += 1
-        return context
+            comm.Set_attr(_key(), context)
+            if comm == MPI.COMM_WORLD:  # most programs come back to it
+                context.hold()
+        return context.hold()
 
     def __init__(self, comm: MPI.Intracomm) -> None:
         self.rank, self.size = comm.rank, comm.size
+        if abort.forked and self.size > 1:
+            raise Error(f"pgashalo was called {FORKED}")
         Waiter(comm.Iprobe, crowded=False).until(
             comm.Ibarrier().Test,
             lambda: f"rank {self.rank} waits for all {self.size} ranks to make their first call",
         )
-        # Split, unlike Dup, leaves the caller's attributes and topology behind.
-        self.comm = MPI.Intracomm(comm.Split(0, self.rank))
-        self.comm.Set_errhandler(MPI.ERRORS_RETURN)
-        if self.comm.allreduce(handles_in_use() >= HANDLE_LIMIT, MPI.LOR):
-            self.comm.Free()
-            raise too_many_handles()
-        self.node = MPI.Intracomm(self.comm.Split_type(MPI.COMM_TYPE_SHARED, self.rank))
+        self.comm, self.node, self.side = _copies(comm)
         cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
         members = self.node.allgather((self.rank, cores, secrets.token_hex(8)))
         self.node_ranks = {rank: index for index, (rank, _, _) in enumerate(members)}
         self.token: str = members[0][2]  # unique to this context and node
+        self.identity = least(self.comm, secrets.randbits(63))  # the same on all nodes
         usable = len(set().union(*(m[1] for m in members))) if cores else os.cpu_count() or 1
-        self.farewell = farewell.Farewell(self.comm.Dup())
         self._any_thread = MPI.Query_thread() >= MPI.THREAD_SERIALIZED
-        self.waiter = Waiter(self._poll, crowded=len(members) > usable)
+        self.waiter = Waiter(self.poll, crowded=len(members) > usable)
+        self.departures, self.ledger = Departures(self.side), Ledger()
+        self.plans: weakref.WeakValueDictionary[int, Counted] = weakref.WeakValueDictionary()
+        self.steps = 0  # collective steps finished, which is the same on every rank
         self.windows = 0  # MPI's, now open
         self.window_numbers = itertools.count()  # for the names of shared windows
         self.choices: dict[Any, str] = {}  # the transports measured to be faster between nodes
-        self._users = self._sparse_calls = 0
+        self.freed = False
+        self.gone: str | None = None  # why this process may make no more calls on it
+        self._holders = self._lifetimes = self._sparse_calls = 0
         self._tag = FIRST_PLAN_TAG
         self._tags_in_use: set[int] = set()
         self._broken: Error | None = None
+        self._given_up: list[object] = []  # operations whose buffers MPI may still use
+        self._orphans_offered: set[int] = set()
+        self.comm.Set_attr(_key(), self)
+        abort.has_company |= self.size > 1
         live.append(self)
 
+    def hold(self) -> Context:
+        """Keep this context until a matching `release`."""
+        self._holders += 1
+        return self
+
     def release(self) -> None:
-        """Undo one `acquire`. Collective."""
-        self._users -= 1
-        if not self._users and self._broken is None:
+        """Undo one `acquire` or `hold`. Collective."""
+        self._holders -= 1
+        self._free_if_unused()
+
+    def begin(self, owner: object) -> Lifetime:
+        """The lifetime of an object that all ranks have just made. It keeps this context."""
+        lifetime = self.ledger.begin(owner, self.steps)
+        lifetime.at_end(self._lose_lifetime, holds_mpi=False)
+        self._lifetimes += 1
+        return lifetime
+
+    def _lose_lifetime(self) -> None:
+        self._lifetimes -= 1
+        self._free_if_unused()
+
+    def _free_if_unused(self) -> None:
+        if not (self._holders or self._lifetimes or self._broken or self.gone):
+            self.freed = True
             live.remove(self)
-            for comm in (self.farewell.comm, self.node, self.comm):
+            _orphans.pop(self.identity, None)
+            for comm in (self.side, self.node, self.comm):
                 comm.Free()
 
     @property
-    def serial(self) -> int:
-        """A number that grows with each collective step, and is the same on every rank."""
-        return self.farewell.steps
+    def idle(self) -> bool:
+        """Whether this rank has closed or dropped all that was built on this context."""
+        return not self._holders and not self._broken and self.ledger.all_dropped
 
-    def _poll(self) -> None:
-        if (self._any_thread or may_call_mpi()) and self.farewell.comm.Iprobe():
-            self.farewell.listen()
+    def leave(self) -> None:
+        """Tell the neighbours that this rank is leaving, and refuse collective calls from now."""
+        self.gone = (
+            "too late: after MPI.Finalize, or in an exit handler that was registered before the "
+            "first pgashalo call"
+        )
+        exchanges = {serial: plan.finished for serial, plan in self.plans.items()}
+        self.departures.announce(Note(self.rank, self.steps, exchanges))
+
+    def disown(self) -> None:
+        """In a forked child: refuse all that would reach another rank."""
+        self.gone = FORKED
+        for plan in self.plans.values():
+            plan.disown()
+
+    def poll(self) -> None:
+        """Drive MPI's progress, and hear of ranks that have left, if this thread may."""
+        if abort.forked and self.size > 1:
+            raise Error(f"a wait for other ranks comes {FORKED}")
+        if (self._any_thread or may_call_mpi()) and self.side.Iprobe():
+            self.departures.listen()
 
     def _step(self, ready: Callable[[], object], what: str, nap: Nap | None = None) -> None:
         """Wait for a collective operation that has been posted; in silence if given a `nap`."""
 
         def check() -> None:
-            rank = self.farewell.missing_from_step()
+            rank = self.departures.missing_from_step(self.steps)
             if rank is not None:
                 raise RankLeft(f"{what} needs all ranks, but rank {rank} has left the program")
 
@@ -158,19 +251,16 @@ class Context:
             # MPI cannot withdraw a collective, so later ones would pair up wrongly.
             interrupted = Error(f"an earlier {what} on this communicator was interrupted")
             self._broken = error if isinstance(error, RankLeft) else interrupted
-            self.farewell.keep(ready)
+            self._given_up.append(ready)
             raise
-        self.farewell.steps += 1
+        self.steps += 1
 
     def maximum(self, values: list[int], what: str, nap: Nap | None = None) -> list[int]:
         """The largest of each value over all ranks."""
         if self._broken:
             raise self._broken
-        if self.farewell.said:
-            raise Error(
-                f"{what} comes too late: after MPI.Finalize, or in an exit handler that was "
-                "registered before the first pgashalo call"
-            )
+        if self.gone:
+            raise Error(f"{what} comes {self.gone}")
         data = np.array(values, np.int64)
         request = self.comm.Iallreduce(MPI.IN_PLACE, data, MPI.MAX)
         self._step(request.Test, what, nap)
@@ -190,15 +280,25 @@ class Context:
             failure = error
         texts = {"which call comes next": what} | {k: str(v) for k, v in facts.items()}
         digest = int.from_bytes(hashlib.blake2b(repr(texts).encode(), digest_size=7).digest())
-        failed, high, low = self.maximum([failure is not None, digest, -digest], what)
+        ledger, orphans = self.ledger, self._has_new_orphans()
+        mine = [failure is not None, digest, -digest, ledger.has_news, not ledger.has_dropped]
+        failed, high, low, news, some_have_none, any_orphans = self.maximum([*mine, orphans], what)
         if failed:
             raise self._shared_failure(failure) from failure
         if high != -low:
             raise self._disagreement(what, texts)
+        if news and not some_have_none:
+            ledger.end(combined(self.comm, ledger.dropped(), set.intersection))
+        if any_orphans:
+            self._orphans_offered = _free_orphans(self.comm)
+
+    def _has_new_orphans(self) -> bool:
+        orphans = list(_orphans.values())
+        return any(o.idle and o.identity not in self._orphans_offered for o in orphans)
 
     def _first(self, complaint: Any) -> tuple[int, Any]:
         """The lowest rank that has a complaint, and that complaint."""
-        rank = self.comm.allreduce(self.size if complaint is None else self.rank, MPI.MIN)
+        rank = least(self.comm, self.size if complaint is None else self.rank)
         return rank, self.comm.bcast(complaint, rank)
 
     def _shared_failure(self, failure: Exception | None) -> Error:
@@ -208,7 +308,7 @@ class Context:
         elif failure is not None:
             mine = (Error, f"{type(failure).__name__}: {failure}")
         rank, (kind, text) = self._first(mine)
-        if not self.comm.allreduce(mine == (kind, text), MPI.LAND):
+        if not every(self.comm, mine == (kind, text)):
             text = f"on rank {rank}: {text}"
         # A subclass may have a constructor of its own, so it is bypassed.
         error: Error = kind.__new__(kind)
@@ -269,22 +369,58 @@ class Context:
         self._tags_in_use.discard(tag)
 
 
+def _copies(comm: MPI.Intracomm) -> tuple[MPI.Intracomm, MPI.Intracomm, MPI.Intracomm]:
+    """A context's communicators. Collective; if they run out, it raises on all ranks."""
+    with ExitStack() as undo:
+
+        def kept(copy: MPI.Comm) -> MPI.Intracomm:
+            undo.callback(copy.Free)
+            return MPI.Intracomm(copy)
+
+        try:
+            # Split, unlike Dup, leaves the caller's attributes and topology behind.
+            private = kept(comm.Split(0, comm.rank))
+            private.Set_errhandler(MPI.ERRORS_RETURN)
+            if not every(private, not any(o.idle for o in list(_orphans.values()))):
+                _free_orphans(private)
+            if not every(private, handles_in_use() < HANDLE_LIMIT):
+                raise too_many_handles()
+            node = kept(private.Split_type(MPI.COMM_TYPE_SHARED, comm.rank))
+            side = kept(private.Dup())
+        except MPI.Exception as error:
+            raise Error(
+                "MPI cannot make another communicator, and pgashalo needs "
+                f"{HANDLES_PER_CONTEXT} for each of yours: free those that the program no longer "
+                f"needs, and close what was built on them. MPI said: {str(error).splitlines()[0]}"
+            ) from error
+        undo.pop_all()
+    return private, node, side
+
+
+def _free_orphans(comm: MPI.Intracomm) -> set[int]:
+    """Free the orphans whose ranks are all in `comm`, and all idle. Collective.
+
+    Returns those that are idle here, but not yet everywhere.
+    """
+    with _lock:  # they are this thread's for now
+        idle = {k: o for k, o in list(_orphans.items()) if o.idle and _orphans.pop(k, None)}
+    ranks = combined(comm, Counter(idle.keys()), Counter.__add__)
+    for identity in sorted(idle):
+        if ranks[identity] == idle[identity].size:
+            idle.pop(identity).ledger.end_all()
+    _orphans.update(idle)
+    return set(idle)
+
+
 @contextmanager
-def acquired(comm: MPI.Intracomm) -> Iterator[Context]:
-    """The context of `comm`, which the caller keeps, to release later, unless the block fails."""
-    context = Context.acquire(comm)
+def borrowed(comm: MPI.Comm | None) -> Iterator[Context]:
+    """The context of `comm`, for the length of a collective call. What is made in it keeps it."""
+    context = Context.acquire(communicator(comm))
     try:
         yield context
     except Error:  # raised on every rank, so all of them release
         context.release()
         raise
-
-
-@contextmanager
-def borrowed(comm: MPI.Comm | None) -> Iterator[Context]:
-    """The context of `comm`, for the length of one collective call."""
-    with acquired(communicator(comm)) as context:
-        yield context
     context.release()
 
 

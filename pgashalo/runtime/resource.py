@@ -1,14 +1,15 @@
-"""The lifetime that grids, meshes, fields and plans have in common."""
+"""What grids, meshes, fields and plans have in common: they are made and closed together."""
 
 from __future__ import annotations
 
-import weakref
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from types import TracebackType
 from typing import Self
 
 from ..errors import Error
 from .context import Context
+from .lifetime import Lifetime
 
 
 class Closing(ABC):
@@ -37,46 +38,62 @@ class Closing(ABC):
         """Give up what this rank can without the others."""
 
 
+@dataclass
+class Inner:
+    """What a public object offers to the rest of the library, as its attribute `inner`.
+
+    It is no part of the public interface. A class whose neighbours need more extends it.
+    """
+
+    kind: str
+    context: Context
+    lifetime: Lifetime
+
+    @property
+    def number(self) -> str:
+        """What ranks compare to see that they mean the same object. Names may differ by rank."""
+        return f"number {self.lifetime.serial}"
+
+    def require_open(self) -> None:
+        """Raise if the object is closed."""
+        if self.lifetime.over:
+            raise Error(f"this {self.kind} is closed")
+
+
 class Resource(Closing):
-    """Something that all ranks make together and close together."""
+    """Something that all ranks make together, and that ends with any of its `parents`.
+
+    It keeps its context for as long as it lasts.
+    """
 
     def __init__(self, context: Context, *parents: Resource) -> None:
-        self._context = context
-        self._serial = context.serial
-        self._closed = False
-        self._children: weakref.WeakValueDictionary[int, Resource] = weakref.WeakValueDictionary()
+        self._context, self._parents = context, parents
+        self._lifetime = lifetime = context.begin(self)
+        lifetime.at_end_if_alive(self._free)
         for parent in parents:
-            parent._children[self._serial] = self
+            lifetime.end_with(parent.inner.lifetime)
+        self.inner = Inner(type(self).__name__, context, lifetime)
 
     @property
     def closed(self) -> bool:
         """Whether this has been closed, by itself or along with what it was made from."""
-        return self._closed
+        return self._lifetime.over
 
     def close(self) -> None:
         """Free this and all that was made from it. Collective; a second call does nothing."""
-        if self._context.farewell.said:  # as in a `__del__`: leaving has freed what MPI held
-            self._closed = True
-        if not self._closed:
+        if self._context.gone:  # as in a `__del__`, or a forked child: MPI is not ours to call
+            self._lifetime.over = True
+        if not self.closed:
             with self._context.together(f"{type(self).__name__}.close") as facts:
-                facts["which one to close"] = f"number {self._serial}"
-            self._release()
+                facts["which one to close"] = self.inner.number
+            self._lifetime.end()
 
     def __enter__(self) -> Self:
         self._require_open()
         return self
 
     def _require_open(self) -> None:
-        if self._closed:
-            raise Error(f"this {type(self).__name__} is closed")
-
-    def _release(self) -> None:
-        """Close, once all ranks are known to be here. Newest first, so in one order on all."""
-        if not self._closed:
-            for _, child in sorted(self._children.items(), reverse=True):
-                child._release()
-            self._closed = True
-            self._free()
+        self.inner.require_open()
 
     def _free(self) -> None:
-        """Give up what this object itself holds."""
+        """Let go of memory. It is skipped on ranks that have dropped this, so it calls no MPI."""

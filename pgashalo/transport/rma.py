@@ -51,7 +51,7 @@ class Segment:
     ) -> None:
         self._win, self._rank, self._there = window.win, link.rank, there
         self._tidy = window.tidy
-        self._progress = context.farewell.comm.Iprobe
+        self._progress = context.side.Iprobe
         self._counters = window.memory[here.counters :][: 4 * WORD].data.cast("q")
         self._values = np.zeros((4, 1), np.int64)
         link.send.buffer = Buffer(window.address + here.buffer, _half(link.send.room))

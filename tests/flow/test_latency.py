@@ -14,7 +14,7 @@ def late_but_right():
         u = grid.field(halo=1)
         with simulated_latency(0.03):
             slow = ph.Halo(u, transport="shm")
-        assert ph.Halo(u)._engine.c.latency_ns == 0
+        assert ph.Halo(u).inner.engine.c.latency_ns == 0
         for step in range(3):
             u.interior[...] = 10 * step + comm.rank
             time.sleep(0.01 * (comm.rank == step))

@@ -66,7 +66,7 @@ def attributes(cls):
                 stored = isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
                 if stored and ast.unparse(node.value) == "self":
                     names.append(node.attr)
-    return [name for name in dict.fromkeys(names) if not name.startswith("_")]
+    return [name for name in dict.fromkeys(names) if not name.startswith("_") and name != "inner"]
 
 
 def members(cls):

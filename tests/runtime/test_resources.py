@@ -7,7 +7,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from launch import TRANSPORTS, on_ranks, require, run
+from launch import ROOT, TRANSPORTS, on_ranks, require, run
 
 
 def cramped():
@@ -33,12 +33,36 @@ def cramped():
     assert "direct" in check_halo(ph.Grid((20, 60), procs=(2, 1)).field(halo=1))
 
 
-def test_64_mib_of_shared_memory():
+def in_small_shared_memory(function, *prefix):
     enter = ["unshare", "--mount", *["--map-root-user"] * (os.geteuid() != 0), "sh", "-c"]
     enter += ['mount -t tmpfs -o size=64m tmpfs /dev/shm && exec "$@"', "sh"]
     require(run(*enter, "true", check=False).returncode == 0, "cannot mount a private /dev/shm")
-    code = f"import runpy; runpy.run_path({__file__!r})['cramped']()"
-    result = run(*enter, "mpiexec", "-n", 2, sys.executable, "-c", code)
+    code = f"import runpy; runpy.run_path({__file__!r})[{function.__name__!r}]()"
+    return run(*enter, "mpiexec", "-n", 2, *prefix, sys.executable, "-c", code)
+
+
+def spare_bytes_without_room():
+    import pgashalo as ph
+    from pgashalo.memory.shared import SharedWindow, address_of, commit
+
+    context = ph.Grid(2).inner.context
+    part = SharedWindow.allocate(context, 0, spare=100 << 20).part(context.rank)
+    commit(address_of(part), 1 << 20)
+    part[: 1 << 20] = 1
+    context.comm.Barrier()
+    with pytest.raises(ph.Error, match="no room"):
+        commit(address_of(part), len(part))
+    del part
+
+
+def test_a_full_folder_is_an_error_on_old_kernels(tmp_path):
+    shim = tmp_path / "old_kernel.so"
+    run("cc", "-shared", "-fPIC", "-o", shim, ROOT / "tests" / "native" / "old_kernel.c")
+    in_small_shared_memory(spare_bytes_without_room, "env", f"LD_PRELOAD={shim}")
+
+
+def test_64_mib_of_shared_memory():
+    result = in_small_shared_memory(cramped)
     assert result.stderr.count("does not fit in shared memory") == 1
     assert "--shm-size" in result.stderr
 
@@ -71,7 +95,7 @@ def create_and_close(rounds):
     assert not [
         name
         for name in os.listdir("/dev/shm")
-        if name.startswith(f"pgashalo-{grid._context.token}")
+        if name.startswith(f"pgashalo-{grid.inner.context.token}")
     ]
 
 
