@@ -106,6 +106,11 @@ def _specified(spec: Sequence[Any], name: str, writable: bool) -> tuple[list[Str
         raise Error(
             f"{name} has {count} items of extent {extent}, but its buffer has {len(memory)} bytes"
         )
+    if datatype.size and count and datatype.true_extent > len(memory):
+        raise Error(
+            f"the datatype of {name} reaches over {datatype.true_extent} bytes, "
+            f"but its buffer has {len(memory)} bytes"
+        )
     layout = layout_of(datatype).at(Nest.of(start, [(count, extent)]))
     return layout.pieces(memory, name), layout.signature
 

@@ -9,13 +9,24 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..errors import Error
+
 Offsets = NDArray[np.int64]
 Loop = tuple[int, int]  # count and stride
 
 # A nest of its own costs about as much to set up and to keep as this many entries of an index.
 NEST_COST = 1024
 FEW_NESTS = 8
+LONGEST_INDEX = 2**30  # entries, of 8 bytes each
 DEEPEST = 7  # loops around which the C kernels still have room for an index
+
+
+def check_index(entries: int) -> None:
+    """Refuse a datatype whose offsets would have to be listed, and are too many for that."""
+    if entries > LONGEST_INDEX:
+        raise Error(
+            f"a datatype needs a list of {entries} offsets, but the limit is {LONGEST_INDEX}"
+        )
 
 
 class Nest(NamedTuple):
@@ -58,6 +69,7 @@ class Nest(NamedTuple):
 
     def rows(self, kept: int = 0) -> Offsets:
         """The offsets at which the innermost `kept` loops begin."""
+        check_index(self.row_count(kept))
         rows = self.start + (np.zeros(1, np.int64) if self.table is None else self.table)
         for count, stride in self.loops[: len(self.loops) - kept]:
             rows = np.add.outer(rows, stride * np.arange(count)).ravel()
@@ -99,8 +111,10 @@ def repeated(nests: Sequence[Nest], places: Nest) -> Sequence[Nest]:
     if places.row_count() > 1:
         nests = fused(nests)
     if len(nests) != 1:
+        check_index(places.row_count() * len(nests) * NEST_COST)
         return [n._replace(start=n.start + at) for at in places.rows().tolist() for n in nests]
     (nest,) = nests
     if nest.table is None:
         return [Nest.of(places.start + nest.start, places.loops + nest.loops, places.table)]
+    check_index(places.row_count() * len(nest.table))
     return [Nest(nest.start, nest.loops, np.add.outer(places.rows(), nest.table).ravel())]
