@@ -147,7 +147,7 @@ def solid_views(view: Array) -> Iterator[Array]:
         yield from parts
 
 
-class Move(NamedTuple):
+class CompiledMove(NamedTuple):
     """A copy or reduction as a nest of loops around a contiguous run."""
 
     dst: Strided
@@ -156,7 +156,7 @@ class Move(NamedTuple):
     loops: tuple[tuple[int, int, int], ...]  # (count, dst stride, src stride), outermost first
 
     @classmethod
-    def between(cls, dst: Strided, src: Strided) -> Move:
+    def between(cls, dst: Strided, src: Strided) -> CompiledMove:
         """The fewest loops that take each element of `src` to its place in `dst`, of one shape."""
         loops = list(zip(dst.shape, dst.strides, src.strides, strict=True))
         indexed = [] if dst.offsets is None and src.offsets is None else [loops.pop(0)]
@@ -188,7 +188,7 @@ class Moves:
     # Runs from this length on gain nothing by sharing a pass.
     LONG_RUN = 512
 
-    def __init__(self, moves: Iterable[Move], *, ordered: bool = False) -> None:
+    def __init__(self, moves: Iterable[CompiledMove], *, ordered: bool = False) -> None:
         self._groups = [[move] for move in moves] if ordered else self._paired(moves)
         self._array = ffi.new("ph_move[]", [self._describe(group) for group in self._groups])
         self.c = ffi.new("ph_moves *", [self._array, len(self._groups)])
@@ -198,10 +198,10 @@ class Moves:
         lib.ph_run(self.c, OPS[op], False)
 
     @classmethod
-    def _paired(cls, moves: Iterable[Move]) -> list[list[Move]]:
+    def _paired(cls, moves: Iterable[CompiledMove]) -> list[list[CompiledMove]]:
         """Moves of one shape in twos. Neighbours in the list are opposite faces, most often."""
-        groups: list[list[Move]] = []
-        single: dict[object, list[Move]] = {}
+        groups: list[list[CompiledMove]] = []
+        single: dict[object, list[CompiledMove]] = {}
         for move in moves:
             plain = move.dst.offsets is None and move.src.offsets is None
             key = (move.run, move.loops, move.dst.dtype)
@@ -214,7 +214,7 @@ class Moves:
         return groups
 
     @staticmethod
-    def _describe(group: list[Move]) -> dict[str, Any]:
+    def _describe(group: list[CompiledMove]) -> dict[str, Any]:
         def index(side: Strided) -> Any:
             if side.offsets is None:
                 return ffi.NULL

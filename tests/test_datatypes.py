@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from pgashalo.datatypes import Move, Moves, Strided
+from pgashalo.datatypes import CompiledMove, Moves, Strided
 
 UFUNCS = {"sum": np.add, "min": np.minimum, "max": np.maximum, "prod": np.multiply}
 
@@ -31,7 +31,7 @@ def test_copies_between_any_strides(data, shape, itemsize):
     dtype = np.dtype(f"V{itemsize}")
     (dst, base), (src, _) = data.draw(views(shape, dtype)), data.draw(views(shape, dtype))
     before = base.copy()
-    Moves([Move.between(Strided.of(dst), Strided.of(src))]).run()
+    Moves([CompiledMove.between(Strided.of(dst), Strided.of(src))]).run()
     result = base.tobytes()
     base[...] = before
     dst[...] = src
@@ -45,7 +45,7 @@ def test_every_run_length_in_pairs(rows):
         dst, expected = np.zeros_like(src), np.zeros_like(src)
         expected[..., 3 : run + 3] = src[..., :run]
         pairs = zip(dst[..., 3 : run + 3], src[..., :run], strict=True)
-        Moves(Move.between(Strided.of(d), Strided.of(s)) for d, s in pairs).run()
+        Moves(CompiledMove.between(Strided.of(d), Strided.of(s)) for d, s in pairs).run()
         assert np.array_equal(dst, expected)
 
 
@@ -65,5 +65,5 @@ def test_reductions_match_numpy(op):
             a[:2], b[1:3] = np.nan, np.nan
         with np.errstate(all="ignore"):
             expected = UFUNCS[op](a, b)
-        Moves([Move.between(Strided.of(a), Strided.of(b))]).run(op)
+        Moves([CompiledMove.between(Strided.of(a), Strided.of(b))]).run(op)
         assert np.array_equal(a, expected, equal_nan=dtype.kind == "f"), dtype

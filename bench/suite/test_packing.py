@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from pgashalo.datatypes import Move, Moves, Strided
+from pgashalo.datatypes import CompiledMove, Moves, Strided
 from pgashalo.runtime.mpi import MPI
 
 EDGE, LISTED_ROWS = 64, 10_000
@@ -46,7 +46,7 @@ class Cells:
 
 def pgashalo(cells, direction):
     ends = [Strided.of(cells.buffer), cells.strided]
-    return Moves([Move.between(*(ends if direction == "pack" else ends[::-1]))]).run
+    return Moves([CompiledMove.between(*(ends if direction == "pack" else ends[::-1]))]).run
 
 
 def numpy(cells, direction):

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from .._native import ffi
-from ..datatypes import Move, Strided
+from ..datatypes import CompiledMove, Strided
 from ..memory.shared import Bytes, address_of, private_bytes, round_up
 
 # Counters lie this far apart: two cache lines, which CPUs tend to fetch in pairs.
@@ -105,15 +105,19 @@ class Flow:
             for a, b in zip(self.mine, self.theirs, strict=True)
         )
 
-    def move(self, k: int, other: Strided) -> Move:
+    def move(self, k: int, other: Strided) -> CompiledMove:
         """The move between piece `k` of this end and `other`, in the flow's direction."""
         mine = self.mine[k]
-        return Move.between(mine, other) if self.incoming else Move.between(other, mine)
+        return (
+            CompiledMove.between(mine, other)
+            if self.incoming
+            else CompiledMove.between(other, mine)
+        )
 
-    def direct_moves(self) -> list[Move]:
+    def direct_moves(self) -> list[CompiledMove]:
         return [self.move(k, self.theirs[k]) for k in sorted(self.direct)]
 
-    def staged_moves(self) -> dict[int, Move]:
+    def staged_moves(self) -> dict[int, CompiledMove]:
         """The moves between the buffer and each piece that passes through it."""
         moves, paired, address = {}, self.paired, self.buffer.address
         for k, piece in enumerate(self.mine):

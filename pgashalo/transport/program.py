@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .._native import ffi
-from ..datatypes import Move, Moves
+from ..datatypes import CompiledMove, Moves
 from ..memory.shared import commit
 from .link import Channel, Flow, Link, Round, Route
 
@@ -25,14 +25,14 @@ class Program:
             self._compile(self._rounds[k], round_, [x for x in links if x.key[1] == k], rank)
         self.c = ffi.new("ph_route *", {"plan": plan, "round": self._rounds, "rounds": len(route)})
 
-    def _moves(self, moves: Iterable[Move], *, ordered: bool = False) -> Any:
+    def _moves(self, moves: Iterable[CompiledMove], *, ordered: bool = False) -> Any:
         compiled = Moves(moves, ordered=ordered)
         self._kept.append(compiled)
         return compiled.c[0]
 
     def _compile(self, c_round: Any, round_: Round, links: Sequence[Link], rank: int) -> None:
-        pack: list[Move] = []
-        arrivals: dict[int, dict[int, Move]] = {}  # by rank, then by place in that rank's list
+        pack: list[CompiledMove] = []
+        arrivals: dict[int, dict[int, CompiledMove]] = {}  # by rank, then by place in its list
         for link in links:
             for address, nbytes in link.uncommitted:
                 commit(address, nbytes)

@@ -43,7 +43,7 @@ class Place(NamedTuple):
     buffer: int
 
 
-class Segment:
+class RmaLink:
     """One link's counters and buffers. `here` and `there` are its places at the two ends."""
 
     def __init__(
@@ -127,16 +127,16 @@ class OneSided:
             offsets[link.rank][link.key] = Place(arena.take(LINE), arena.take(*buffer))
         self._window = RmaWindow(context, arena.size)
         theirs = context.neighbour_exchange(offsets)
-        self._links, self._segments = links, []
+        self._links, self._rma_links = links, []
         for link in links:
             here, there = offsets[link.rank][link.key], theirs[link.rank][link.key]
             self._window.memory[here.counters :][:LINE] = 0
-            self._segments.append(Segment(context, self._window, link, here, there))
-            link.channel, link.path = self._segments[-1], "rma"
+            self._rma_links.append(RmaLink(context, self._window, link, here, there))
+            link.channel, link.path = self._rma_links[-1], "rma"
         self._window.connect(offsets)
 
     def free(self) -> None:
-        for link, segment in zip(self._links, self._segments, strict=True):
-            segment.free()
+        for link, mine in zip(self._links, self._rma_links, strict=True):
+            mine.free()
             link.channel = None
         self._window.free()
