@@ -54,7 +54,7 @@ class Blueprint(NamedTuple):
         """The successor of `grid` on so many `ranks`, with `partition` if one is given."""
         old, blocks = grid.partition, None
         if isinstance(old, Cartesian) and not isinstance(old, Cyclic):
-            blocks = old._split
+            blocks = old.split
         elif partition is None and (len(old) > grid.comm.size or not is_tiling(old)):
             from .balance import dealt_out
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import bisect
+import functools
 import hashlib
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from .box import Box, Index
 Intervals = Sequence[tuple[int, int]]
 
 MAX_AXES = 6
+MOST_RANKS = 2**24
+MOST_BLOCKS_A_RANK = 2**20
 
 
 def grid_shape(shape: Any) -> Index:
@@ -29,6 +32,18 @@ def grid_shape(shape: Any) -> Index:
     if max(result) >= 2**62:
         raise Error(f"shape {result} is too large for any memory")
     return result
+
+
+def rank_total(ranks: Any, what: str) -> int:
+    """`ranks` as an int, if a job can have so many."""
+    if whole_number(ranks, what, 1) > MOST_RANKS:
+        raise Error(f"{what} makes {ranks} ranks, but the limit is {MOST_RANKS}")
+    return int(ranks)
+
+
+def _check_blocks(blocks: int) -> None:
+    if blocks > MOST_BLOCKS_A_RANK:
+        raise Error(f"a rank would have {blocks} blocks, but the limit is {MOST_BLOCKS_A_RANK}")
 
 
 def _counts(values: Any, ndim: int, what: str) -> Index:
@@ -49,8 +64,10 @@ class Partition:
 
     def __init__(self, shape: Sequence[int], boxes: Sequence[Any], owners: Sequence[int]) -> None:
         self.shape = grid_shape(shape)
+        if isinstance(owners, Sized) and isinstance(boxes, Sized) and len(owners) > len(boxes):
+            raise Error(f"owners must hold one rank for each of the {len(boxes)} boxes")
         try:
-            corners, ranks = np.array(boxes), np.array(owners)
+            corners, ranks = np.asarray(boxes), np.asarray(owners)
         except ValueError:
             corners = ranks = np.empty(0)
         ndim = len(self.shape)
@@ -58,6 +75,9 @@ class Partition:
             raise Error(f"boxes must be (lo, hi) pairs, with {ndim} integers in each corner")
         if ranks.dtype.kind not in "iu" or ranks.shape != corners.shape[:1] or ranks.min() < 0:
             raise Error(f"owners must hold one rank for each of the {len(corners)} boxes")
+        rank_total(int(ranks.max()) + 1, "owners")
+        if len(ranks) > MOST_BLOCKS_A_RANK:
+            _check_blocks(int(np.bincount(ranks.astype(np.int64)).max()))
         self._lo, self._hi = corners.astype(np.int64).transpose(1, 0, 2)
         self._owners = ranks.astype(np.int64)
         wrong = ((self._lo < 0) | (self._lo > self._hi) | (self._hi > self.shape)).any(axis=1)
@@ -81,9 +101,11 @@ class Partition:
         """
         shape = grid_shape(shape)
         if not is_sequence(procs):
-            procs = least_surface(shape, whole_number(procs, "procs", 1))
+            procs = least_surface(shape, rank_total(procs, "procs"))
         procs = _counts(procs, len(shape), "procs")
         split = (1,) * len(shape) if blocks is None else _counts(blocks, len(shape), "blocks")
+        rank_total(math.prod(procs), "procs")
+        _check_blocks(math.prod(split))
         cuts = [EvenCuts(*axis) for axis in zip(shape, procs, split, strict=True)]
         return Cartesian(cuts, procs, ranks)
 
@@ -92,6 +114,9 @@ class Partition:
         cuts: Sequence[Sequence[int]], *, ranks: Sequence[int] | None = None
     ) -> Partition:
         """One block a rank, from each axis's cuts, which rise from 0 to the number of cells."""
+        cuts = list(cuts)
+        sizes = (len(axis) - 1 for axis in cuts if isinstance(axis, Sized))
+        rank_total(math.prod(max(size, 1) for size in sizes), "cuts")
         axes = [tuple(whole_number(cut, "each cut") for cut in axis) for axis in cuts]
         for axis in axes:
             if len(axis) < 2 or axis[0] != 0 or list(axis) != sorted(axis):
@@ -105,8 +130,12 @@ class Partition:
         """Blocks of `block` cells, dealt out in turn along each axis to `procs` ranks."""
         shape = grid_shape(shape)
         sizes = _counts(per_axis(block, len(shape), "block"), len(shape), "block")
-        cuts = [(*range(0, n, size), n) for n, size in zip(shape, sizes, strict=True)]
-        return Cyclic(cuts, _counts(procs, len(shape), "procs"), None)
+        procs = _counts(procs, len(shape), "procs")
+        rank_total(math.prod(procs), "procs")
+        _check_blocks(
+            math.prod(-(-n // (s * p)) for n, s, p in zip(shape, sizes, procs, strict=True))
+        )
+        return Cyclic(list(map(StepCuts, shape, sizes)), procs, None)
 
     @staticmethod
     def single(shape: Sequence[int], rank: int = 0) -> Partition:
@@ -116,8 +145,10 @@ class Partition:
     @staticmethod
     def replicated(shape: Sequence[int], ranks: int) -> Partition:
         """The whole grid on each of the first `ranks` ranks."""
-        shape, ranks = grid_shape(shape), whole_number(ranks, "ranks", 1)
-        return Partition(shape, [((0,) * len(shape), shape)] * ranks, range(ranks))
+        shape, ranks = grid_shape(shape), rank_total(ranks, "ranks")
+        boxes: Any = np.broadcast_to([(0,) * len(shape), shape], (ranks, 2, len(shape)))
+        owners: Any = np.arange(ranks)
+        return Partition(shape, boxes, owners)
 
     def __len__(self) -> int:
         return len(self._owners)
@@ -199,8 +230,24 @@ class EvenCuts(Sequence[int]):
         return start + cut(stop - start, self._split, k)
 
 
+class StepCuts(Sequence[int]):
+    """The cuts of an axis after every `step` cells and at its end, computed on demand."""
+
+    def __init__(self, length: int, step: int) -> None:
+        self._length, self._planes = length, range(0, length + step, step)
+
+    def __len__(self) -> int:
+        return len(self._planes)
+
+    def __getitem__(self, index: Any) -> Any:
+        return min(self._planes[index], self._length)
+
+
 class Cartesian(Partition):
-    """A product of cuts. No query visits more blocks than it returns."""
+    """A product of cuts. No query visits more blocks than it returns.
+
+    `split` is the number of a rank's blocks along each axis.
+    """
 
     procs: Index
 
@@ -210,7 +257,9 @@ class Cartesian(Partition):
         self.shape = grid_shape([axis[-1] for axis in cuts])
         self.procs, self._cuts = procs, cuts
         self._counts = tuple(len(axis) - 1 for axis in cuts)
-        self._split = tuple(n // p for n, p in zip(self._counts, procs, strict=True))
+        self.split = tuple(n // p for n, p in zip(self._counts, procs, strict=True))
+        if isinstance(ranks, Sized) and len(ranks) > math.prod(procs):
+            ranks = ()  # refused below, without being listed
         self._ranks = None if ranks is None else np.array(ranks).ravel()
         if self._ranks is not None and not (
             self._ranks.dtype.kind in "iu"
@@ -225,9 +274,7 @@ class Cartesian(Partition):
     def _fingerprint(self) -> str:
         uneven = [axis for axis in self._cuts if not isinstance(axis, EvenCuts)]
         details = [*uneven, *([] if self._ranks is None else [self._ranks])]
-        return f"procs {self.procs} by {self._split}" + (
-            f", {_digest(*details)}" if details else ""
-        )
+        return f"procs {self.procs} by {self.split}" + (f", {_digest(*details)}" if details else "")
 
     @property
     def rank_count(self) -> int:
@@ -239,7 +286,7 @@ class Cartesian(Partition):
 
     def owner(self, block: int) -> int:
         at = _unravel(range(len(self))[block], self._counts)
-        position = _ravel([k // s for k, s in zip(at, self._split, strict=True)], self.procs)
+        position = _ravel([k // s for k, s in zip(at, self.split, strict=True)], self.procs)
         return position if self._ranks is None else int(self._ranks[position])
 
     def coords(self, rank: int) -> Index | None:
@@ -253,7 +300,7 @@ class Cartesian(Partition):
         if coords is None:
             return []
         return self._product(
-            [range(c * s, c * s + s) for c, s in zip(coords, self._split, strict=True)]
+            [range(c * s, c * s + s) for c, s in zip(coords, self.split, strict=True)]
         )
 
     def _product(self, axes: Sequence[Sequence[int]]) -> list[int]:
@@ -276,7 +323,7 @@ class Cyclic(Cartesian):
     """A product of cuts whose slabs go to the ranks of each axis in turn."""
 
     def _fingerprint(self) -> str:
-        return f"cyclic over procs {self.procs}, {_digest(*self._cuts)}"
+        return f"cyclic over procs {self.procs}, blocks of {tuple(axis[1] for axis in self._cuts)}"
 
     def owner(self, block: int) -> int:
         at = _unravel(range(len(self))[block], self._counts)
@@ -304,20 +351,10 @@ def _unravel(flat: int, counts: Index) -> Index:
     return tuple(reversed(at))
 
 
-def factorisations(number: int, factors: int) -> Iterator[Index]:
-    """Every way to write `number` as an ordered product of so many factors."""
+def divisors(number: int) -> list[int]:
+    """The divisors of `number`, rising."""
     small = [d for d in range(1, math.isqrt(number) + 1) if number % d == 0]
-    divisors = sorted({*small, *(number // d for d in small)})
-
-    def rest(left: int, count: int) -> Iterator[Index]:
-        if count == 1:
-            yield (left,)
-            return
-        for d in divisors:
-            if left % d == 0:
-                yield from ((d, *tail) for tail in rest(left // d, count - 1))
-
-    return rest(number, factors)
+    return sorted({*small, *(number // d for d in small)})
 
 
 def least_surface(shape: Index, ranks: int) -> Index:
@@ -325,11 +362,17 @@ def least_surface(shape: Index, ranks: int) -> Index:
 
     Among equals, the last axis is cut least: it is contiguous, so its faces are slow to copy.
     """
-    cells = math.prod(shape)
+    cells, factors = math.prod(shape), divisors(ranks)
 
-    def cost(procs: Index) -> tuple[int, int, Index]:
-        used = [min(p, n) for p, n in zip(procs, shape, strict=True)]
-        area = sum((p - 1) * (cells // n) for p, n in zip(used, shape, strict=True))
-        return -math.prod(used), area, procs[::-1]
+    @functools.cache
+    def best(axes: int, left: int) -> tuple[int, int, Index]:
+        """For `left` ranks on the first `axes`: minus those with cells, the area, and procs."""
+        if not axes:
+            return -1, 0, ()
+        n, options = shape[axes - 1], []
+        for p in [left] if axes == 1 else (p for p in factors if left % p == 0):
+            used, area, procs = best(axes - 1, left // p)
+            options.append((used * min(p, n), area + (min(p, n) - 1) * (cells // n), (*procs, p)))
+        return min(options, key=lambda option: option[:2])
 
-    return min(factorisations(ranks, len(shape)), key=cost)
+    return best(len(shape), ranks)[2]

@@ -10,14 +10,14 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from ._checks import Floats, Ints
-from .graph import Graph
+from .graph import Graph, adjacency
 
 NOWHERE = -1
 LIGHTEST = 4  # how many of the emptiest bins are offered a block that no neighbour has room for
 SWAP_PARTNERS = 32
 SMOOTHING_PASSES = 8
 
-Moves = list[tuple[int, int]]
+Relocations = list[tuple[int, int]]
 
 
 class Bins:
@@ -39,7 +39,7 @@ class Bins:
         self.home: list[int] = home.tolist()
         self.rent: list[float] = rent.tolist()
         self.share, self.distance = shares, distance
-        start, neighbour, weight = graph._adjacency
+        start, neighbour, weight = adjacency(graph)
         links = list(zip(neighbour.tolist(), weight.tolist(), strict=True))
         self.links = [links[a:b] for a, b in itertools.pairwise(start.tolist())]
         self.reset(self.home)
@@ -158,7 +158,7 @@ class Bins:
                 if self.owner[other] == source and more() and (found := offer(other)):
                     heapq.heappush(queue, found)
 
-    def trades(self, source: int, target: int) -> tuple[Floats, Callable[[int], Moves]]:
+    def trades(self, source: int, target: int) -> tuple[Floats, Callable[[int], Relocations]]:
         """The load that each trade would shift to `target`, and a way to list a trade's moves.
 
         A block goes for nothing, for one block, or for several of the lightest.
@@ -168,7 +168,7 @@ class Bins:
         several = single.cumsum()[1:]
         back = np.concatenate([[0.0], single, several[several < out.max(initial=0)]])
 
-        def moves(index: int) -> Moves:
+        def moves(index: int) -> Relocations:
             row, column = divmod(int(index), len(back))
             bundle = column - len(theirs)
             returned = theirs[: bundle + 1] if bundle > 0 else theirs[:column][-1:]
@@ -182,7 +182,7 @@ class Bins:
         blocks = sorted(filter(weight, self.members[bin]), key=weight)
         return blocks[:: len(blocks) // 256 + 1]
 
-    def cheapest(self, options: Iterable[Moves]) -> Moves:
+    def cheapest(self, options: Iterable[Relocations]) -> Relocations:
         """The option that raises the price least."""
         return min(options, key=lambda moves: sum(self.surcharge(*move) for move in moves))
 
@@ -195,7 +195,7 @@ class Bins:
         return any(self._relieve(source, batch, limit) for batch in batches)
 
     def _relieve(self, source: int, partners: Iterable[int], limit: float) -> bool:
-        options: list[tuple[float, Moves]] = []
+        options: list[tuple[float, Relocations]] = []
         for target in partners:
             if target == source:
                 continue

@@ -19,7 +19,6 @@ MOST_AXES = 16
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
-Box = tuple[tuple[int, ...], tuple[int, ...]]
 BoxLike = Sequence[Sequence[int]]
 
 

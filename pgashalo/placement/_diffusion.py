@@ -6,7 +6,7 @@ import itertools
 
 import numpy as np
 
-from ._bins import Bins, Moves
+from ._bins import Bins, Relocations
 from ._checks import Floats
 
 ROUNDS = 6
@@ -119,7 +119,7 @@ def _path(before: dict[int, int], end: int) -> list[int]:
 
 def _push(bins: Bins, path: list[int], ceiling: float) -> bool:
     """Get the ranks of a path under `ceiling` by a trade on each link, or change nothing."""
-    undo: Moves = []
+    undo: Relocations = []
     for giver, taker in itertools.pairwise(path):
         shifted, moves = bins.trades(giver, taker)
         enough = np.flatnonzero(bins.load[giver] - shifted < ceiling)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ._checks import Floats, Ints, ranks_within
 from ._native import ffi, lib
-from .graph import Graph
+from .graph import Graph, adjacency
 from .machine import Machine
 from .networks import Lattice
 
@@ -23,7 +23,7 @@ def _int32(values: Any) -> Any:
 
 
 def _call(function: Any, graph: Graph, *arguments: Any) -> None:
-    start, neighbour, weight = graph._adjacency
+    start, neighbour, weight = adjacency(graph)
     rows = [ffi.from_buffer("int64_t[]", start), _int32(neighbour)]
     rows.append(ffi.from_buffer("double[]", weight))
     if function(ffi.new("graph_t *", [graph.tasks, *rows]), *arguments):
@@ -32,7 +32,7 @@ def _call(function: Any, graph: Graph, *arguments: Any) -> None:
 
 def diagonals(graph: Graph) -> NDArray[np.bool_]:
     """Which entries of a graph's adjacency are a box stencil's edges and corners."""
-    marks = np.zeros(len(graph._adjacency.neighbour), np.bool_)
+    marks = np.zeros(len(adjacency(graph).neighbour), np.bool_)
     _call(lib.mark_diagonals, graph, ffi.from_buffer("bool[]", marks))
     return marks
 
@@ -44,7 +44,7 @@ class Allocation:
     """
 
     def __init__(self, machine: Machine) -> None:
-        self.network = network = machine._network
+        self.network = network = machine.network
         self.nodes, self.node_of, self.slots = np.unique(
             machine.node_of, return_inverse=True, return_counts=True
         )

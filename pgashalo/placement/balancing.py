@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pgashalo.errors import Error
+from pgashalo.geometry.partition import rank_total
 
 from ._bins import NOWHERE, Bins
-from ._checks import Floats, Ints, amounts, count, indices, integers
+from ._checks import Floats, Ints, amounts, indices, integers
 from ._diffusion import diffuse
 from ._kernels import Allocation
 from .cuts import match
@@ -61,7 +62,7 @@ class Balancer:
         byte_time: float = 2e-10,
         horizon: float = 100,
     ) -> None:
-        self._ranks = count(ranks, "the number of ranks")
+        self._ranks = rank_total(ranks, "the number of ranks")
         owners = integers(owners, "owners")
         if owners.ndim != 1 or not len(owners):
             raise Error("owners must list a rank for each of one or more blocks")

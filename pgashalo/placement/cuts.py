@@ -10,17 +10,22 @@ from numpy.typing import ArrayLike
 
 from pgashalo.checks import per_axis
 from pgashalo.errors import Error
-from pgashalo.geometry.partition import Partition
+from pgashalo.geometry.box import Box, with_span
+from pgashalo.geometry.box_arrays import common
+from pgashalo.geometry.partition import Partition, rank_total
 
-from ._checks import Box, BoxLike, Floats, Ints, corners, count, extents, integers
-from .density import Density, intersections
+from ._checks import BoxLike, Floats, Ints, corners, count, extents, integers
+from .density import Density
 
 SURFACE_WORTH = 0.03  # the imbalance that a cut may add if that halves its area
 KEEPING_WORTH = 0.03  # and if it only shifts a present cut
 SWEEPS = 8
+LONGEST_AXIS = 2**26  # the cuts are sought plane by plane
 
 
 def _widths(density: Density, min_width: int | Sequence[int]) -> list[int]:
+    if max(density.shape) > LONGEST_AXIS:
+        raise Error(f"an axis of {max(density.shape)} cells is over the limit of {LONGEST_AXIS}")
     widths = per_axis(min_width, len(density.shape), "min_width")
     return [min(count(w, "min_width"), n) for w, n in zip(widths, density.shape, strict=True)]
 
@@ -44,18 +49,18 @@ def bisect(
     if like is not None:
         old = np.stack(corners(like, density.shape), axis=1)
         old = old[(old[:, 1] > old[:, 0]).all(axis=1)]
-    boxes = []
-    stack = [(((0,) * len(widths), density.shape), min(count(parts, "parts"), room), old)]
+    boxes, parts = [], min(count(parts, "parts"), room)
+    stack = [(Box((0,) * len(widths), density.shape), rank_total(parts, "parts"), old)]
     while stack:
-        (lo, hi), parts, old = stack.pop()
+        box, parts, old = stack.pop()
         if parts == 1:
-            boxes.append((lo, hi))
+            boxes.append(box)
             continue
         kept = _first_cut(old) if len(old) == parts else None
-        _, axis, plane, low = min(_halvings(density, (lo, hi), parts, widths, kept))
+        _, axis, plane, low = min(_halvings(density, box, parts, widths, kept))
         old = old[np.argsort(old[:, 0, axis], kind="stable")] if (axis, low) == kept else old[:0]
-        stack.append((((*lo[:axis], plane, *lo[axis + 1 :]), hi), parts - low, old[low:]))
-        stack.append(((lo, (*hi[:axis], plane, *hi[axis + 1 :])), low, old[:low]))
+        stack.append((with_span(box, axis, plane, box.hi[axis]), parts - low, old[low:]))
+        stack.append((with_span(box, axis, box.lo[axis], plane), low, old[:low]))
     return boxes
 
 
@@ -82,12 +87,14 @@ def _halvings(
     density: Density, box: Box, parts: int, widths: list[int], kept: tuple[int, int] | None
 ) -> Iterable[tuple[float, int, int, int]]:
     """Good cuts of a box: each one's score, its axis, its plane and the parts below it."""
-    sides = [high - low for low, high in zip(*box, strict=True)]
+    sides = box.shape
     room = [side // width for side, width in zip(sides, widths, strict=True)]
     for axis, (side, width) in enumerate(zip(sides, widths, strict=True)):
         if room[axis] < 2:
             continue
-        planes = density._planes(box, axis)
+        cuts: list[Sequence[int]] = list(zip(*box, strict=True))
+        cuts[axis] = range(box.lo[axis], box.hi[axis] + 1)
+        planes = density.table(cuts).ravel()
         planes = planes + (1e-9 * planes.mean() or 1.0)  # cells that cost nothing are shared evenly
         at = np.arange(width, side - width + 1)
         below = (planes.cumsum() / planes.sum())[at - 1]
@@ -103,7 +110,7 @@ def _halvings(
         score = peak + SURFACE_WORTH * surface - KEEPING_WORTH * (low == old)
         score[:, least > most] = np.inf
         row, best = np.unravel_index(score.argmin(), score.shape)
-        plane = box[0][axis] + int(at[best])
+        plane = box.lo[axis] + int(at[best])
         yield round(float(score[row, best]), 9), axis, plane, int(low[row, best])
 
 
@@ -115,13 +122,14 @@ def cartesian_cuts(
     Each axis in turn gets the cuts that make the dearest block cheapest, given those of the others.
     """
     procs = per_axis(extents(procs, "procs"), len(density.shape), "procs")
+    rank_total(math.prod(procs), "procs")
     widths = _widths(density, min_width)
     for axis, (n, parts, width) in enumerate(zip(density.shape, procs, widths, strict=True)):
         if parts * width > n:
             raise Error(f"axis {axis} has {n} cells, too few for {parts} blocks of {width} or more")
 
     def improved(cuts: list[list[int]]) -> tuple[float, list[list[int]]]:
-        peak = float(density._table(cuts).max())
+        peak = float(density.table(cuts).max())
         for _ in range(SWEEPS):
             before = peak
             for axis in range(len(cuts)):
@@ -130,7 +138,7 @@ def cartesian_cuts(
                     _recut(density, cuts, axis, procs, widths),
                     *cuts[axis + 1 :],
                 ]
-                if (lower := float(density._table(trial).max())) < peak * (1 - 1e-9):
+                if (lower := float(density.table(trial).max())) < peak * (1 - 1e-9):
                     peak, cuts = lower, trial
             if peak == before:
                 break
@@ -147,7 +155,7 @@ def _recut(
     density: Density, cuts: list[list[int]], axis: int, procs: Sequence[int], widths: list[int]
 ) -> list[int]:
     n = density.shape[axis]
-    table = density._table([*cuts[:axis], range(n + 1), *cuts[axis + 1 :]])
+    table = density.table([*cuts[:axis], range(n + 1), *cuts[axis + 1 :]])
     planes = np.moveaxis(table, axis, 0).reshape(n, -1)
     running = np.vstack([np.zeros(planes.shape[1]), planes.cumsum(axis=0)])
     low, high = 0.0, float(running[-1].max()) * (1 + 1e-9)
@@ -192,10 +200,10 @@ def inherit(
     holders = integers(old_owners, "the old owners")
     if holders.shape != (len(old_lo),) or lo.shape[1] != old_lo.shape[1]:
         raise Error("the old boxes need one owner each, and as many axes as the new ones")
-    if len(lo) > count(ranks, "the number of ranks"):
+    if len(lo) > rank_total(ranks, "the number of ranks"):
         raise Error(f"{len(lo)} boxes cannot each have one of {ranks} ranks")
-    i, j = intersections(lo, hi, old_lo, old_hi)
-    cells = (np.minimum(hi[i], old_hi[j]) - np.maximum(lo[i], old_lo[j])).prod(axis=1)
+    i, j, low, high = common(lo, hi, old_lo, old_hi)
+    cells = (high - low).prod(axis=1)
     owners = match(i, holders[j], cells.astype(np.float64), len(lo), ranks)
     return owners, int((hi - lo).prod(axis=1).sum() - cells[owners[i] == holders[j]].sum())
 

@@ -10,24 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pgashalo.errors import Error
+from pgashalo.geometry.box_arrays import common, intersections
 
-from ._checks import Box, BoxLike, Floats, Ints, amounts, corners, extents
+from ._checks import BoxLike, Floats, Ints, amounts, corners, extents
 
 REMEMBERED = 4  # measurements that shape an estimate
 FITTING_SWEEPS = 30
 PIECES_PER_BOX = 64
-
-
-def intersections(lo: Ints, hi: Ints, other_lo: Ints, other_hi: Ints) -> tuple[Ints, Ints]:
-    """The pairs (i, j) for which box i of one set shares cells with box j of the other."""
-    firsts, seconds = [], []
-    rows = max(1, 2**20 // max(len(other_lo), 1))
-    for start in range(0, max(len(lo), 1), rows):
-        low, high = lo[start : start + rows, None], hi[start : start + rows, None]
-        i, j = np.nonzero((np.minimum(high, other_hi) > np.maximum(low, other_lo)).all(axis=2))
-        firsts.append(i + start)
-        seconds.append(j)
-    return np.concatenate(firsts), np.concatenate(seconds)
 
 
 def _overlaps(lo: Ints, hi: Ints, cuts: Sequence[int]) -> Ints:
@@ -63,7 +52,7 @@ class Density:
             raise Error("the measured boxes overlap")
         if earlier is not None and earlier.shape != shape:
             raise Error(f"the earlier density has shape {earlier.shape}, not {shape}")
-        history = earlier._history if isinstance(earlier, _Pieces) else []
+        history = earlier.history if isinstance(earlier, _Pieces) else []
         history = [old for old in history if not all(map(np.array_equal, old[:2], latest[:2]))]
         return _Pieces(shape, [latest, *history][:REMEMBERED])
 
@@ -77,30 +66,31 @@ class Density:
             ]
         )
 
+    def table(self, cuts: Sequence[Sequence[int]]) -> Floats:
+        """The cost of each block between `cuts`, which rise strictly along each axis."""
+        if len(cuts) != len(self.shape) or not all(
+            len(axis) > 1 and axis[0] >= 0 and axis[-1] <= n and (np.diff(axis) > 0).all()
+            for axis, n in zip(cuts, self.shape, strict=True)
+        ):
+            raise Error(f"cuts must list two or more rising planes on each axis of {self.shape}")
+        return self._table(cuts)
+
     def _table(self, cuts: Sequence[Sequence[int]]) -> Floats:
-        """The cost of each block between strictly rising `cuts`."""
         table = self._cells[tuple(slice(axis[0], axis[-1]) for axis in cuts)]
         for axis in sorted(range(len(cuts)), key=lambda axis: len(cuts[axis])):
             table = np.add.reduceat(table, np.subtract(cuts[axis][:-1], cuts[axis][0]), axis)
         return table
-
-    def _planes(self, box: Box, axis: int) -> Floats:
-        """The cost of each plane of a box along an axis."""
-        cuts: list[Sequence[int]] = list(zip(*box, strict=True))
-        cuts[axis] = range(box[0][axis], box[1][axis] + 1)
-        return self._table(cuts).ravel()
 
 
 class _Pieces(Density):
     """The common refinement of measured partitions, the latest first, fitted to their times."""
 
     def __init__(self, shape: tuple[int, ...], history: list[tuple[Ints, Ints, Floats]]) -> None:
-        self.shape, self._history = shape, history
+        self.shape, self.history = shape, history
         lo, hi, times = history[0]
         fits = [(np.arange(len(lo)), times)]
         for old_lo, old_hi, old_times in history[1:]:
-            i, j = intersections(lo, hi, old_lo, old_hi)
-            low, high = np.maximum(lo[i], old_lo[j]), np.minimum(hi[i], old_hi[j])
+            i, j, low, high = common(lo, hi, old_lo, old_hi)
             covers = (high - low).prod(axis=1).sum() == (hi - lo).prod(axis=1).sum()
             if len(i) > PIECES_PER_BOX * len(times) or not covers or not old_times.any():
                 break

@@ -14,6 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pgashalo.geometry.partition import divisors
+
 from ._checks import Ints
 from ._kernels import Allocation
 from .networks import Lattice
@@ -45,8 +47,7 @@ def _products(shape: Sequence[int], most: int) -> Iterator[Shape]:
 
 @functools.cache
 def _divisors(n: int) -> list[int]:
-    small = [k for k in range(1, math.isqrt(n) + 1) if n % k == 0]
-    return sorted({*small, *(n // k for k in small)}, reverse=True)
+    return divisors(n)[::-1]
 
 
 def bricks(

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import functools
-import itertools
 import math
+import weakref
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from pgashalo.checks import flags_per_axis, per_axis
 from pgashalo.errors import Error
+from pgashalo.geometry.box_arrays import ghost_cells
 
 from ._checks import BoxLike, Floats, Ints, amounts, corners, count, extents, indices
 
@@ -95,23 +95,8 @@ class Graph:
         lo, hi = corners(boxes, shape)
         width = indices(per_axis(halo, len(shape), "halo"), 2**31, "halo widths")
         wraps = flags_per_axis(periodic, len(shape), "periodic")
-        sources, targets, cells = [], [], []
-        for box in np.flatnonzero((hi > lo).all(axis=1)):
-            near, overlap = np.arange(len(lo)), np.ones(len(lo))
-            for axis, n in enumerate(shape):
-                first, last = lo[box, axis] - width[axis], hi[box, axis] + width[axis]
-                images = range(first // n, (last - 1) // n + 1) if wraps[axis] else (0,)
-                low, high = lo[near, axis], hi[near, axis]
-                overlap = overlap * sum(
-                    np.maximum(np.minimum(high + k * n, last) - np.maximum(low + k * n, first), 0)
-                    for k in images
-                )
-                near, overlap = near[overlap > 0], overlap[overlap > 0]
-            sources.append(near.tolist())
-            targets.append([box] * len(near))
-            cells.append(overlap.tolist())
-        senders, receivers, sizes = (list(itertools.chain(*x)) for x in (sources, targets, cells))
-        return cls(len(lo), senders, receivers, np.multiply(sizes, cell_bytes))
+        receivers, senders, cells = ghost_cells(lo, hi, width, shape, wraps)
+        return cls(len(lo), senders, receivers, cells * cell_bytes)
 
     def renumbered(self, numbers: ArrayLike) -> Graph:
         """The graph in which task `t` is called `numbers[t]`; tasks of one number merge."""
@@ -121,13 +106,19 @@ class Graph:
         tasks = int(numbers.max()) + 1
         return Graph(tasks, numbers[self.sources], numbers[self.targets], self.bytes)
 
-    @functools.cached_property
-    def _adjacency(self) -> Adjacency:
+
+_adjacencies: weakref.WeakKeyDictionary[Graph, Adjacency] = weakref.WeakKeyDictionary()
+
+
+def adjacency(graph: Graph) -> Adjacency:
+    """Each task's neighbours. They are worked out once, and kept as long as the graph."""
+    if graph not in _adjacencies:
         both = Graph(
-            self.tasks,
-            np.concatenate([self.sources, self.targets]),
-            np.concatenate([self.targets, self.sources]),
-            np.tile(self.bytes, 2),
+            graph.tasks,
+            np.concatenate([graph.sources, graph.targets]),
+            np.concatenate([graph.targets, graph.sources]),
+            np.tile(graph.bytes, 2),
         )
-        start = np.searchsorted(both.sources, np.arange(self.tasks + 1))
-        return Adjacency(start, both.targets, both.bytes)
+        start = np.searchsorted(both.sources, np.arange(graph.tasks + 1))
+        _adjacencies[graph] = Adjacency(start, both.targets, both.bytes)
+    return _adjacencies[graph]

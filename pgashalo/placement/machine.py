@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import re
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence, Sized
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -52,7 +53,7 @@ class Machine:
     the allocation, by default every node: numbers, coordinates or names, or a list such as
     `"0-3,8"` or `"n[01-04]"`. Ranks fill it in blocks of `ranks_per_node`, or `cyclic`ally.
 
-    `node_of[rank]` is a rank's node, as its number in the whole network.
+    `node_of[rank]` is a rank's node, as its number in the whole `network`, which prints as a spec.
     """
 
     def __init__(
@@ -66,13 +67,14 @@ class Machine:
     ) -> None:
         if not isinstance(spec, str):
             raise Error(f"a machine is described by text such as {SPECS}, not by {spec!r}")
-        self._network, self.hosts = parse_network(spec)
-        size = len(self._network.coords)
+        network, self.hosts = parse_network(spec)
+        self.network = network
+        size = len(self.network.coords)
         if hosts is not None:
             self.hosts = expand_hosts(hosts) if isinstance(hosts, str) else list(hosts)
             if len(self.hosts) != size or len(set(self.hosts)) != size:
                 distinct = len(set(self.hosts))
-                raise Error(f"{self._network} needs {size} different host names, not {distinct}")
+                raise Error(f"{self.network} needs {size} different host names, not {distinct}")
         chosen = np.arange(size) if nodes is None else self._allocation(nodes)
         if isinstance(ranks_per_node, Iterable):
             counts = [count(ranks, "ranks per node") for ranks in ranks_per_node]
@@ -85,7 +87,7 @@ class Machine:
         self.node_of: Ints = np.repeat(chosen, counts)
         if cyclic:
             self.node_of = self.node_of[np.argsort(ranks_within(self.node_of), kind="stable")]
-        self._check_connected()
+        self._check_connected(self.node_of)
 
     @classmethod
     def from_nodes(cls, labels: Iterable[Hashable]) -> Machine:
@@ -99,29 +101,30 @@ class Machine:
 
     def with_ranks(self, nodes: Iterable[int | str | Sequence[int]]) -> Machine:
         """The same network, with rank r on `nodes[r]`: a number, coordinates or a name."""
-        other = object.__new__(Machine)
-        other._network, other.hosts = self._network, self.hosts
         if not (isinstance(nodes, np.ndarray) and nodes.ndim == 1 and nodes.dtype.kind in "iu"):
-            nodes = np.array([self._node(node) for node in nodes], dtype=np.int64)
-        other.node_of = indices(nodes, len(self._network.coords), "nodes")
+            nodes = self._numbers(nodes)
+        other = copy.copy(self)
+        other.node_of = indices(nodes, len(self.network.coords), "nodes")
+        for cached in ("nodes", "_named"):
+            vars(other).pop(cached, None)
         count(other.ranks, "the number of ranks")
-        other._check_connected()
+        self._check_connected(other.node_of)
         return other
 
     def __repr__(self) -> str:
-        return f"<Machine {self._network} with {self.ranks} ranks on {len(self.nodes)} nodes>"
+        return f"<Machine {self.network} with {self.ranks} ranks on {len(self.nodes)} nodes>"
 
     @property
     def kind(self) -> str:
         """The network's kind: "mesh", "torus" (if any axis wraps) or "tree"."""
-        if isinstance(self._network, Tree):
+        if isinstance(self.network, Tree):
             return "tree"
-        return "torus" if any(self._network.wraps) else "mesh"
+        return "torus" if any(self.network.wraps) else "mesh"
 
     @property
     def dims(self) -> tuple[int, ...]:
         """The extents of a mesh or torus; for a tree, the most children at each depth."""
-        return self._network.dims
+        return self.network.dims
 
     @property
     def ranks(self) -> int:
@@ -135,7 +138,7 @@ class Machine:
 
     def coords(self, rank: ArrayLike) -> Ints:
         """The coordinates of a rank's node; for an array of ranks, a row for each."""
-        return np.array(self._network.coords[self._nodes_of(rank)])
+        return np.array(self.network.coords[self._nodes_of(rank)])
 
     def rank(self, coords: Sequence[int], slot: int = 0) -> int:
         """The `slot`-th rank of the node at `coords`."""
@@ -146,14 +149,14 @@ class Machine:
 
     def hops(self, a: ArrayLike, b: ArrayLike) -> Ints:
         """The links between two ranks, or between arrays of them; 0 within a node."""
-        return self._network.hops(self._nodes_of(a), self._nodes_of(b))[()]
+        return self.network.hops(self._nodes_of(a), self._nodes_of(b))[()]
 
-    def _check_connected(self) -> None:
-        if isinstance(self._network, Tree) and self._network.split and self.hosts:
-            fabric = self._network.paths[self.node_of, 0]
+    def _check_connected(self, node_of: Ints) -> None:
+        if isinstance(self.network, Tree) and self.network.split and self.hosts:
+            fabric = self.network.paths[node_of, 0]
             if (apart := fabric != fabric[0]).any():
-                a, b = (self.hosts[node] for node in self.node_of[[0, apart.argmax()]])
-                raise Error(f"{self._network}: no switch joins {a} and {b}; allocate one fabric")
+                a, b = (self.hosts[node] for node in node_of[[0, apart.argmax()]])
+                raise Error(f"{self.network}: no switch joins {a} and {b}; allocate one fabric")
 
     def _nodes_of(self, ranks: ArrayLike) -> Ints:
         return self.node_of[indices(ranks, self.ranks, "ranks")]
@@ -163,7 +166,7 @@ class Machine:
         return {name: node for node, name in enumerate(self.hosts or ())}
 
     def _node(self, node: int | str | Sequence[int]) -> int:
-        network = self._network
+        network = self.network
         if isinstance(node, str):
             for name in (node, node.partition(".")[0]):
                 if name in self._named:
@@ -184,12 +187,17 @@ class Machine:
                 return int(found.argmax())
         raise Error(f"{network} has no node at {place.tolist()}")
 
+    def _numbers(self, nodes: Iterable[int | str | Sequence[int]]) -> Ints:
+        if isinstance(nodes, Sized) and len(nodes) > MOST_NODES:
+            raise Error(f"{len(nodes)} ranks are more than the {MOST_NODES} that a model may have")
+        return np.array([self._node(node) for node in nodes], dtype=np.int64)
+
     def _allocation(self, nodes: str | Iterable[int | str | Sequence[int]]) -> Ints:
         if isinstance(nodes, str):
             nodes = expand_hosts(f"[{nodes}]" if re.fullmatch("[-0-9, ]+", nodes) else nodes)
         if not isinstance(nodes, Iterable):
             raise Error(f"nodes must list the allocation's nodes, not be {nodes!r}")
-        chosen = np.array([self._node(node) for node in nodes], dtype=np.int64)
+        chosen = self._numbers(nodes)
         if not len(chosen):
             raise Error("the allocation has no nodes")
         if (repeats := ranks_within(chosen)).any():

@@ -13,7 +13,7 @@ from pgashalo.errors import Error
 from ._checks import Ints, amounts, indices
 from ._kernels import Allocation
 from .folding import fold, node_bricks
-from .graph import Graph
+from .graph import Graph, adjacency
 from .machine import Machine
 from .networks import Lattice
 from .recognition import Stencil, recognise
@@ -72,7 +72,7 @@ def traffic(graph: Graph, machine: Machine, ranks: ArrayLike | None = None) -> T
     nodes = machine.node_of[indices(ranks, machine.ranks, "ranks")]
     if nodes.shape != (graph.tasks,):
         raise Error(f"{nodes.size} ranks were given for {graph.tasks} tasks")
-    a, b, network = nodes[graph.sources], nodes[graph.targets], machine._network
+    a, b, network = nodes[graph.sources], nodes[graph.targets], machine.network
     return Traffic(
         bytes=float(graph.bytes.sum()),
         hop_bytes=float((graph.bytes * network.hops(a, b)).sum()),
@@ -178,9 +178,9 @@ def _blocked(
 def _exchanged(
     graph: Graph, allocation: Allocation, nodes: Ints, effort: float, seed: int
 ) -> Iterator[Ints]:
-    degree = np.diff(graph._adjacency.start)
+    degree = np.diff(adjacency(graph).start)
     trials = effort * min(SWEEPS * graph.tasks, MOST_VISITS / (2 * degree.mean()))
-    hot = WARMTH * float(graph._adjacency.weight.mean()) * degree.mean() ** 0.5
+    hot = WARMTH * float(adjacency(graph).weight.mean()) * degree.mean() ** 0.5
     yield allocation.exchange(graph, nodes, int(trials / 20), 0.0, seed)
     # A small graph can afford more attempts, and some of them hotter.
     for attempt in range(min(max(SMALL // graph.tasks, 1), 12)):

@@ -10,7 +10,7 @@ import numpy as np
 from pgashalo.errors import Error
 
 from ._checks import Floats
-from .graph import Graph
+from .graph import Graph, adjacency
 from .machine import Machine
 from .mapping import Placement
 
@@ -20,7 +20,7 @@ PIVOTS = 24
 
 def _layout(graph: Graph) -> Floats:
     """Points whose distances resemble the graph's: scaling of the distances to far-flung pivots."""
-    start, neighbour, _ = graph._adjacency
+    start, neighbour, _ = adjacency(graph)
     rows = [neighbour[a:b].tolist() for a, b in itertools.pairwise(start)]
     columns, nearest = [], np.full(graph.tasks, np.inf)
     for _ in range(PIVOTS):

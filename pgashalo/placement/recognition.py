@@ -11,7 +11,7 @@ import numpy as np
 
 from ._checks import MOST_AXES, Ints
 from ._kernels import diagonals
-from .graph import Graph
+from .graph import Graph, adjacency
 
 MOST_NEIGHBOURS = 130  # a box stencil two tasks wide has 124
 THRESHOLDS = 3
@@ -58,7 +58,7 @@ def recognise(graph: Graph) -> Stencil | None:
 
 def _skeletons(graph: Graph) -> Iterator[Graph]:
     """Subgraphs that might be star stencils: without light messages, or without diagonals."""
-    start, neighbour, weight = graph._adjacency
+    start, neighbour, weight = adjacency(graph)
     task = np.repeat(np.arange(graph.tasks), np.diff(start))
     sizes = np.unique(weight)
     steps = np.diff(np.log(sizes))
@@ -67,7 +67,7 @@ def _skeletons(graph: Graph) -> Iterator[Graph]:
         once = (task < neighbour) & (weight > floor)
         heavy = Graph(graph.tasks, task[once], neighbour[once], weight[once]) if floor else graph
         yield heavy
-        rows = heavy._adjacency
+        rows = adjacency(heavy)
         if np.diff(rows.start).max() <= MOST_NEIGHBOURS and (marks := diagonals(heavy)).any():
             ends = np.repeat(np.arange(graph.tasks), np.diff(rows.start))
             yield Graph(graph.tasks, ends[~marks], rows.neighbour[~marks])
@@ -75,7 +75,7 @@ def _skeletons(graph: Graph) -> Iterator[Graph]:
 
 def _factors(graph: Graph) -> tuple[tuple[int, ...], Ints] | None:
     """The shape and the coordinates of a graph that is a product of paths and rings."""
-    start, neighbour, _ = graph._adjacency
+    start, neighbour, _ = adjacency(graph)
     degree = np.diff(start)
     if not 0 < degree.min() <= degree.max() <= min(2 * degree.min(), 2 * MOST_AXES):
         return None
@@ -108,7 +108,7 @@ def _factors(graph: Graph) -> tuple[tuple[int, ...], Ints] | None:
         return None
     number = np.ravel_multi_index(tuple(coords.T), shape)
     rings = [len(line) > 2 and line[-1] in rows[corner] for line in lines]
-    ideal, actual = Graph.stencil(shape, rings)._adjacency, graph.renumbered(number)._adjacency
+    ideal, actual = adjacency(Graph.stencil(shape, rings)), adjacency(graph.renumbered(number))
     return (shape, coords) if all(map(np.array_equal, ideal[:2], actual[:2])) else None
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from pgashalo import Box, Error
+from pgashalo.geometry.box_arrays import common, ghost_cells
 
 
 def cells(box):
@@ -48,3 +49,33 @@ def test_slices_and_growth():
             Box.from_slices(slices)
     with pytest.raises(Error, match="no boxes"):
         Box.around([])
+
+
+def test_many_boxes_meet_as_single_ones_do():
+    rng = np.random.default_rng(0)
+    lo, other_lo = rng.integers(0, 40, (150, 2)), rng.integers(0, 40, (120, 2))
+    hi, other_hi = lo + rng.integers(0, 7, lo.shape), other_lo + rng.integers(0, 7, other_lo.shape)
+    hi[0], other_hi[0] = 50, 50
+    expected = [
+        (i, j, *shared)
+        for i, box in enumerate(map(Box, lo.tolist(), hi.tolist()))
+        for j, other in enumerate(map(Box, other_lo.tolist(), other_hi.tolist()))
+        if (shared := box.intersection(other)).size
+    ]
+    found = zip(*common(lo, hi, other_lo, other_hi), strict=True)
+    assert [(i, j, tuple(low), tuple(high)) for i, j, low, high in found] == expected
+
+
+@pytest.mark.parametrize("widths", [(1, 0), (2, 3), (11, 4)])
+@pytest.mark.parametrize("periodic", [(True, True), (True, False), (False, False)])
+def test_ghost_cells_are_those_of_a_padded_array(widths, periodic):
+    lo = np.array([(0, 0), (2, 0), (2, 1), (3, 3)])
+    hi = np.array([(2, 3), (5, 1), (5, 3), (3, 3)])
+    owner = np.array([[0, 0, 0]] * 2 + [[1, 2, 2]] * 3)
+    for axis, wraps in enumerate(periodic):
+        pad = [(w * (a == axis),) * 2 for a, w in enumerate(widths)]
+        owner = np.pad(owner, pad, "wrap") if wraps else np.pad(owner, pad, constant_values=-1)
+    grown = [owner[tuple(map(slice, lo[i], hi[i] + 2 * np.array(widths)))] for i in range(3)]
+    expected = [(i, j, n) for i in range(3) for j in range(3) if (n := (grown[i] == j).sum())]
+    found = ghost_cells(lo, hi, np.array(widths), (5, 3), periodic)
+    assert list(zip(*found, strict=True)) == expected

@@ -1,6 +1,7 @@
 """Partitions against a map of every cell. No MPI."""
 
 import itertools
+import math
 
 import numpy as np
 import pytest
@@ -25,6 +26,25 @@ import pgashalo as ph
 )
 def test_the_default_has_the_least_surface_and_spares_the_last_axis(shape, ranks, procs):
     assert ph.Partition.regular(shape, ranks).procs == procs
+
+
+def test_the_default_is_the_best_of_all_layouts():
+    rng = np.random.default_rng(0)
+    for _ in range(60):
+        shape, ranks = rng.integers(1, 9, rng.integers(1, 5)), int(rng.integers(1, 49))
+        factors = [d for d in range(1, ranks + 1) if ranks % d == 0]
+        layouts = []
+        for procs in itertools.product(factors, repeat=len(shape)):
+            if math.prod(procs) == ranks:
+                used = np.minimum(procs, shape)
+                layouts.append((-used.prod(), (used - 1) @ (shape.prod() // shape), procs[::-1]))
+        assert ph.Partition.regular(shape, ranks).procs == min(layouts)[2][::-1]
+
+
+def test_partitions_near_the_limits_are_made_at_once():
+    assert math.prod(ph.Partition.regular((1000,) * 6, 14_414_400).procs) == 14_414_400
+    cyclic = ph.Partition.block_cyclic((10**12 + 1,), (10**6,), 2)
+    assert (cyclic.box(-1), cyclic.owner(-1)) == (((10**12,), (10**12 + 1,)), 0)
 
 
 AXIS = st.tuples(
@@ -77,6 +97,15 @@ def test_cuts_and_rank_order():
         ("owners must", lambda: ph.Partition((4,), [((0,), (4,))], [0, 1])),
         ("must rise", lambda: ph.Partition.from_cuts([[0, 3, 2]])),
         ("different ranks", lambda: ph.Partition.regular((4,), (2,), ranks=[1, 1])),
+        ("different ranks", lambda: ph.Partition.regular((4,), (2,), ranks=range(10**12))),
+        ("owners must", lambda: ph.Partition((4,), [((0,), (4,))], range(10**12))),
+        ("ranks, but the limit", lambda: ph.Partition((4,), [((0,), (4,))], [2**63])),
+        ("ranks, but the limit", lambda: ph.Partition.regular((8, 8), 10**18)),
+        ("ranks, but the limit", lambda: ph.Partition.regular((8, 8), (10**10, 10**10))),
+        ("ranks, but the limit", lambda: ph.Partition.replicated((8,), 10**10)),
+        ("ranks, but the limit", lambda: ph.Partition.from_cuts([range(10**12)])),
+        ("blocks, but the limit", lambda: ph.Partition.regular((8, 8), 1, blocks=(10**5,) * 2)),
+        ("blocks, but the limit", lambda: ph.Partition.block_cyclic((10**12,), (1,), 1)),
     ],
 )
 def test_bad_partitions_are_refused(message, make):

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial import Delaunay
 
 from pgashalo.placement import Graph, Machine, place, traffic
+from pgashalo.placement.graph import adjacency
 
 SCOTCH = shutil.which("scotch_gmap") or shutil.which("gmap")
 
@@ -31,7 +32,7 @@ def mesh_graph(tasks, ndim, seed=0, weighted=False):
 
 def scotch_traffic(graph, machine, target):
     """The better of Scotch's mappings for quality and for balance, with no imbalance allowed."""
-    start, neighbour, weight = graph._adjacency
+    start, neighbour, weight = adjacency(graph)
     lines = ["0", f"{graph.tasks} {len(neighbour)}", "0 010"]
     for row in np.split(np.column_stack([weight.astype(int), neighbour]), start[1:-1]):
         lines.append(" ".join(map(str, [len(row), *row.ravel()])))
