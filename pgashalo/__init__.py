@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from .arrays.halo import Halo
     from .arrays.mesh import Mesh, MeshField
     from .arrays.redistribution import Redistribution
+    from .arrays.slide import Slide
+    from .arrays.sliding_halo import SlidingHalo
     from .arrays.topology import communication_graph, detect_machine
     from .elastic.director import Change
     from .elastic.job import Job
@@ -62,6 +64,8 @@ __all__ = [
     "Scaling",
     "Schedule",
     "Segment",
+    "Slide",
+    "SlidingHalo",
     "Timeout",
     "abort_on_exception",
     "communication_graph",
@@ -96,6 +100,8 @@ _MODULES = {
     "Redistribution": "arrays.redistribution",
     "Scaling": "elastic.policy",
     "Schedule": "elastic.schedule",
+    "Slide": "arrays.slide",
+    "SlidingHalo": "arrays.sliding_halo",
     "communication_graph": "arrays.topology",
     "detect_machine": "arrays.topology",
     "Segment": "segments",
