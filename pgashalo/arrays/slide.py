@@ -20,7 +20,7 @@ from ..datatypes import Array, host_array
 from ..errors import Error
 from ..geometry.box import Box, Index, with_span
 from ..plan.plan import Plan, Timings
-from ..runtime.context import acquired, borrowed
+from ..runtime.context import borrowed
 from ..runtime.resource import Resource
 from ..transport.choice import transport_name
 from .grid import Grid
@@ -86,9 +86,9 @@ class Slide(Resource):
         transport: str | None = None,
         timeout: float | None = None,
     ) -> None:
-        with acquired(grid.comm) as context:
+        with borrowed(grid.comm) as context:
             with context.together(WHAT) as facts:
-                grid._require_open()
+                grid.inner.require_open()
                 ndim = len(grid.shape)
                 facts["along"] = self._along = sliding_axis(grid, along)
                 facts["order"] = self._order = whole_number(order, "order")
@@ -112,8 +112,8 @@ class Slide(Resource):
             ]
             self._retired = Timings(0, 0.0, 0.0)
             self._plans: dict[Index, Plan] = {}
-            self._plan(tuple(0 for _ in self._multiples))
             super().__init__(context, grid)
+        self._plan(tuple(0 for _ in self._multiples))
 
     def _rows(self, box: Box) -> int:
         return min(box.shape[self._along] + self._stride, self._period) + self._order
@@ -139,6 +139,7 @@ class Slide(Resource):
             if len(self._plans) == KEPT_PLANS:
                 self._retire(next(iter(self._plans)))
             plan = self._new_plan(dict(zip(self._multiples, windows, strict=True)))
+            plan.inner.lifetime.end_with(self.inner.lifetime)
         self._plans[windows] = plan
         return plan
 
@@ -160,8 +161,7 @@ class Slide(Resource):
                     window = with_span(target.box, along, first, first + self._rows(target.box))
                     for rank, cells, shift in _owners(grid, window):
                         requests[rank].append(cells)
-                        index = cells.shifted(shift).within(window.lo)
-                        receives.append((rank, target.window[..., *index]))
+                        receives.append((rank, cut(target.window, window, cells.shifted(shift))))
             asked = context.sparse_exchange(requests, WHAT)
             with context.together(WHAT):
                 sends = [(rank, self._source(cells)) for rank in asked for cells in asked[rank]]
@@ -172,7 +172,7 @@ class Slide(Resource):
     def _source(self, cells: Box) -> Array:
         for box, array in self._sources:
             if box.intersection(cells) == cells:
-                return array[..., *cells.within(box.lo)]
+                return cut(array, box, cells)
         raise Error(f"a target needs the cells from {cells.lo} to {cells.hi}: no source has them")
 
     @property
@@ -181,10 +181,12 @@ class Slide(Resource):
         return _added(self._retired, *(plan.timings for plan in self._plans.values()))
 
     def _free(self) -> None:
-        for windows in list(self._plans):
-            self._retire(windows)
         self._sources, self._targets = [], []
-        self._context.release()
+
+
+def cut(array: Array, box: Box, cells: Box) -> Array:
+    """Some of the cells of an array whose last axes hold `box`."""
+    return array[(slice(None),) * (array.ndim - len(box.lo)) + cells.within(box.lo)]
 
 
 def sliding_axis(grid: Grid, along: Any) -> int:

@@ -18,7 +18,7 @@ from ..geometry.box import Box, with_span
 from ..plan.plan import Timings
 from ..runtime.resource import Resource
 from .field import Block, Field
-from .slide import Slide, sliding_axis
+from .slide import Slide, cut, sliding_axis
 
 
 class View(NamedTuple):
@@ -57,8 +57,9 @@ class SlidingHalo(Resource):
         self.field, grid = field, field.grid
         self.parts: list[Box] = []
         self._views: dict[Box, list[View]] = {}
-        with field._context.together("SlidingHalo") as facts:
-            facts["the field"] = f"number {field._serial}"
+        with field.inner.context.together("SlidingHalo") as facts:
+            field.inner.require_open()
+            facts["the field"] = field.inner.number
             facts["axis"] = self._axis = whole_number(axis, "axis")
             if axis >= len(grid.shape) or axis == sliding_axis(grid, along):
                 raise Error(f"axis must be an axis of the grid other than along, not {axis}")
@@ -74,7 +75,8 @@ class SlidingHalo(Resource):
         self._slide = Slide(
             grid, sources, targets, along=along, order=order, transport=transport, timeout=timeout
         )
-        super().__init__(field._context, field)
+        super().__init__(field.inner.context, field)
+        self._slide.inner.lifetime.end_with(self.inner.lifetime)
 
     def _checked(self, planes: Any) -> list[int]:
         grid = self.field.grid
@@ -115,7 +117,7 @@ class SlidingHalo(Resource):
             for a, b in self._runs(start - low, stop + high):
                 if crossed := self._below(start) - self._below(a):
                     cells = with_span(whole, axis, a, b)
-                    stored = data[..., *cells.within(whole.lo)]
+                    stored = cut(data, whole, cells)
                     outermost = start == bottom if crossed > 0 else stop == top
                     seen = stored if outermost else np.zeros(stored.shape, stored.dtype)
                     self._views[part].append(View(cells, stored, seen, crossed))
@@ -128,7 +130,7 @@ class SlidingHalo(Resource):
             )
         ]
         source = block.box.grown(beyond_edges)
-        return source.lo, data[..., *source.within(whole.lo)]
+        return source.lo, cut(data, whole, source)
 
     def exchange(self, offset: float, jump: ArrayLike = 0.0) -> None:
         """Fill the ghosts beyond planes. It follows the field's `Halo`, which leaves them unslid.
@@ -174,4 +176,3 @@ class SlidingHalo(Resource):
 
     def _free(self) -> None:
         self._views, self._all = {}, []
-        self._slide.close()

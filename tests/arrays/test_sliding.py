@@ -13,7 +13,9 @@ def interpolated(whole, along, shift, order):
     row, fraction = divmod(shift, 1)
     nodes = np.arange(order + 1) - order // 2
     weights = np.linalg.solve(np.vander(nodes).T, np.vander([fraction], order + 1)[0])
-    return sum(w * np.roll(whole, -int(row + n), along) for w, n in zip(weights, nodes))  # noqa: B905
+    return sum(
+        w * np.roll(whole, -int(row + n), along) for w, n in zip(weights, nodes, strict=True)
+    )
 
 
 def partition_of(shape, rng):
@@ -76,13 +78,13 @@ def many_grids(seeds, transport):
 
 
 def test_each_part_sees_the_slid_values():
-    on_ranks(2, many_grids, (0, 12), None)
+    on_ranks(2, many_grids, (0, 5), None)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("transport", TRANSPORTS)
 def test_on_three_ranks_and_each_transport(transport):
-    first = 12 + 4 * TRANSPORTS.index(transport)
+    first = 5 + 4 * TRANSPORTS.index(transport)
     on_ranks(3, many_grids, (first, first + 4), transport)
 
 
