@@ -11,6 +11,7 @@ from ..errors import Error
 from ..geometry.partition import Partition
 from ..placement import Graph, Machine
 from ..placement.arrangement import arrange
+from ..placement.machine import slurm_file
 from ..plan.plan import Replayable
 from ..runtime.context import Context, borrowed
 from ..runtime.mpi import MPI
@@ -48,8 +49,10 @@ def _detect(context: Context, network: str | None, hosts: Any, nodes: Any) -> Ma
     names = [leaders[rank] for rank in firsts]
     with context.together("detect_machine") as facts:
         spec = f"flat:{len(names)}" if network is None else network
-        model = Machine(spec, hosts=hosts, nodes=nodes)
-        if model.hosts and nodes is None:
+        named = nodes is None and (hosts is not None or slurm_file(str(spec)))
+        # Only the job's part of a cluster need hang together.
+        model = Machine(spec, hosts=hosts, nodes=names[:1] if named else nodes)
+        if named:
             model = model.with_ranks(names)
         elif model.ranks < len(names):
             raise Error(f"the job has {len(names)} nodes, but {spec} only {model.ranks}")

@@ -7,14 +7,17 @@ import dataclasses
 import json
 import math
 import re
+import sys
+import warnings
 from typing import Any
 
 from pgashalo import placement
 from pgashalo.errors import Error
+from pgashalo.files import check_writable
 from pgashalo.placement._checks import extents
 from pgashalo.placement.machine import SPECS
 from pgashalo.placement.mapping import METHODS, check_room
-from pgashalo.placement.rankfile import LAUNCHERS
+from pgashalo.placement.rankfile import LAUNCHERS, host_names
 from pgashalo.placement.recognition import stencil_on
 
 JSON_VERSION = 1
@@ -33,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     source("--stencil", metavar="AxBxC", help="a nearest-neighbour stencil, its tasks in C order")
     source("--graph", metavar="FILE", help="a Matrix Market file: the bytes from row to column")
     add = tasks.add_argument
+    add("--pattern", action="store_true", help="count each of the matrix's entries as one byte")
     add("--periodic", metavar="1,1,0", help="whether the stencil wraps, or each axis (default: 1)")
     add("--bytes", metavar="N", help="a stencil message's size, or one an axis (default: 1)")
 
@@ -65,13 +69,30 @@ def _listed(text: str, kind: type, option: str) -> Any:
     return values if len(values) > 1 or option == "--stencil" else values[0]
 
 
+def _machine(args: argparse.Namespace) -> placement.Machine:
+    with warnings.catch_warnings(record=True) as remarks:
+        warnings.simplefilter("always")
+        machine = placement.Machine(
+            args.machine,
+            ranks_per_node=_listed(args.ranks_per_node, int, "--ranks-per-node"),
+            nodes=args.nodes,
+            hosts=args.hosts,
+            cyclic=args.cyclic,
+        )
+    for remark in remarks:
+        print(f"pgashalo: {remark.message}", file=sys.stderr)
+    return machine
+
+
 def _tasks(
     args: argparse.Namespace, machine: placement.Machine
 ) -> tuple[placement.Graph, placement.Stencil | None]:
     if args.graph is not None:
         if args.periodic or args.bytes:
             raise Error("--periodic and --bytes describe a --stencil, not a --graph")
-        return placement.read_graph(args.graph), None
+        return placement.read_graph(args.graph, pattern=args.pattern), None
+    if args.pattern:
+        raise Error("--pattern describes a --graph, not a --stencil")
     shape = extents(_listed(args.stencil, int, "--stencil"), "--stencil")
     check_room(math.prod(shape), machine)
     periodic = _listed(args.periodic or "1", int, "--periodic")
@@ -86,16 +107,12 @@ def _figures(traffic: placement.Traffic) -> dict[str, float]:
 
 def run(args: argparse.Namespace) -> int:
     """Map, write the files that were asked for, and print the result."""
-    machine = placement.Machine(
-        args.machine,
-        ranks_per_node=_listed(args.ranks_per_node, int, "--ranks-per-node"),
-        nodes=args.nodes,
-        hosts=args.hosts,
-        cyclic=args.cyclic,
-    )
+    machine = _machine(args)
     graph, stencil = _tasks(args, machine)
-    if args.rankfile and not machine.hosts:
-        raise Error("a rank file needs the nodes' names: give --hosts, or a topology.conf")
+    if args.rankfile:
+        host_names(machine, machine.nodes)
+    for path in filter(None, (args.rankfile, args.plot)):
+        check_writable(path)
     result = placement.place(
         graph, machine, args.method, stencil=stencil, effort=args.effort, seed=args.seed
     )

@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import codecs
-import gzip
-import zlib
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -87,23 +83,3 @@ def ranks_within(groups: Ints) -> Ints:
     result = np.empty_like(order)
     result[order] = np.arange(len(order)) - np.searchsorted(ordered, ordered)
     return result
-
-
-def read_text(path: Path) -> str:
-    """A text file, compressed by gzip or not, in UTF-8 or (with its mark) UTF-16."""
-    try:
-        data = path.read_bytes()
-        if data.startswith(b"\x1f\x8b"):
-            data = gzip.decompress(data)
-    except (OSError, EOFError, zlib.error) as error:
-        raise Error(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if wide else "utf-8-sig", errors="replace")
-
-
-def write_text(path: Path, text: str) -> None:
-    """Write a text file, or say why that failed."""
-    try:
-        path.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise Error(f"cannot write {path}: {error.strerror}") from None

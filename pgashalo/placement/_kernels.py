@@ -48,7 +48,6 @@ class Allocation:
         self.nodes, self.node_of, self.slots = np.unique(
             machine.node_of, return_inverse=True, return_counts=True
         )
-        self._first_slot = np.concatenate([[0], self.slots.cumsum()])
         self._rank_in = np.argsort(self.node_of, kind="stable")
         self._period = None
         if isinstance(network, Lattice):
@@ -61,11 +60,14 @@ class Allocation:
         else:
             self.place = network.paths[self.nodes]
 
+    @property
+    def _first_slot(self) -> Ints:
+        return np.concatenate([[0], self.slots.cumsum()])
+
     def single(self) -> Allocation:
         """The same nodes with one slot each."""
         other = copy.copy(self)
         other.slots = np.ones_like(self.slots)
-        other._first_slot = np.arange(len(self.nodes) + 1)
         return other
 
     def ranks(self, nodes: Ints) -> Ints:

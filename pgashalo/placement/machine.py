@@ -6,6 +6,7 @@ import copy
 import functools
 import re
 from collections.abc import Hashable, Iterable, Sequence, Sized
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,19 +15,26 @@ from pgashalo.errors import Error
 
 from ._checks import MOST_AXES, Ints, count, indices, integers, ranks_within
 from .networks import MOST_NODES, Lattice, Tree
-from .slurm import expand_hosts, read_topology
+from .slurm import read_topology
+from .slurm.hostlist import expand_hosts
 
 SPECS = "torus:8x8x8, mesh:16x16, fattree:4x16, flat:8 or slurm:PATH"
 
 
-def parse_network(spec: str) -> tuple[Lattice | Tree, list[str] | None]:
-    """The network that a spec describes, and its nodes' names if it gives any."""
+def slurm_file(spec: str) -> str | None:
+    """The file of Slurm's that a spec stands for, if any."""
+    kind, colon, rest = spec.strip().partition(":")
+    if kind.strip().lower() == "slurm" and rest:
+        return rest
+    return spec if not colon and spec.endswith((".conf", ".yaml")) else None
+
+
+def parse_network(spec: str, member: object) -> tuple[Lattice | Tree, list[str] | None]:
+    """The network of a spec in which the node `member` lies, and its nodes' names if it has any."""
+    if file := slurm_file(spec):
+        return read_topology(file, member)
     kind, colon, rest = spec.strip().partition(":")
     kind = kind.strip().lower().replace("-", "")
-    if kind == "slurm" and rest:
-        return read_topology(rest)
-    if not colon and spec.endswith(".conf"):
-        return read_topology(spec)
     if not colon or kind not in ("torus", "mesh", "fattree", "tree", "flat"):
         raise Error(f"unknown machine {spec!r}: write one like {SPECS}")
     words = [word.strip() for word in re.split("[x×]", rest.lower())]
@@ -45,13 +53,31 @@ def parse_network(spec: str) -> tuple[Lattice | Tree, list[str] | None]:
     return tree, None
 
 
+def _few(items: Iterable[Any], what: str) -> list[Any]:
+    if isinstance(items, Sized) and len(items) > MOST_NODES:
+        raise Error(f"{len(items)} {what} are more than the {MOST_NODES} that a model may have")
+    return list(items)
+
+
+def _listed(nodes: str | Iterable[int | str | Sequence[int]]) -> list[Any]:
+    """The entries of an allocation."""
+    if isinstance(nodes, str):
+        nodes = expand_hosts(f"[{nodes}]" if re.fullmatch("[-0-9, ]+", nodes) else nodes)
+    if not isinstance(nodes, Iterable):
+        raise Error(f"nodes must list the allocation's nodes, not be {nodes!r}")
+    if not (listed := _few(nodes, "nodes")):
+        raise Error("the allocation has no nodes")
+    return listed
+
+
 class Machine:
     """Ranks on the nodes of a network.
 
     `spec` is `torus:8x8x8`, `mesh:16x16`, `fattree:4x16` (4 switches of 16 nodes), `flat:8` or
-    `slurm:PATH` (a `topology.conf`). `hosts` names all the network's nodes, in order. `nodes` is
-    the allocation, by default every node: numbers, coordinates or names, or a list such as
-    `"0-3,8"` or `"n[01-04]"`. Ranks fill it in blocks of `ranks_per_node`, or `cyclic`ally.
+    `slurm:PATH` (a `topology.conf`, a `topology.yaml`, or what `scontrol show topology` prints).
+    `hosts` names all the network's nodes, in order. `nodes` is the allocation, by default every
+    node: numbers, coordinates or names, or a list such as `"0-3,8"` or `"n[01-04]"`. Ranks fill
+    it in blocks of `ranks_per_node`, or `cyclic`ally.
 
     `node_of[rank]` is a rank's node, as its number in the whole `network`, which prints as a spec.
     """
@@ -67,17 +93,23 @@ class Machine:
     ) -> None:
         if not isinstance(spec, str):
             raise Error(f"a machine is described by text such as {SPECS}, not by {spec!r}")
-        network, self.hosts = parse_network(spec)
+        listed = None if nodes is None else _listed(nodes)
+        network, self.hosts = parse_network(spec, listed[0] if listed else None)
         self.network = network
         size = len(self.network.coords)
         if hosts is not None:
-            self.hosts = expand_hosts(hosts) if isinstance(hosts, str) else list(hosts)
+            self.hosts = expand_hosts(hosts) if isinstance(hosts, str) else _few(hosts, "hosts")
             if len(self.hosts) != size or len(set(self.hosts)) != size:
                 distinct = len(set(self.hosts))
                 raise Error(f"{self.network} needs {size} different host names, not {distinct}")
-        chosen = np.arange(size) if nodes is None else self._allocation(nodes)
+        if listed is not None:
+            chosen = self._allocation(listed)
+        elif self.hosts and hosts is None:
+            chosen = np.flatnonzero([bool(host) for host in self.hosts])  # a torus may have holes
+        else:
+            chosen = np.arange(size)
         if isinstance(ranks_per_node, Iterable):
-            counts = [count(ranks, "ranks per node") for ranks in ranks_per_node]
+            counts = [count(ranks, "ranks per node") for ranks in _few(ranks_per_node, "counts")]
             if len(counts) != len(chosen):
                 raise Error(f"ranks per node has {len(counts)} entries for {len(chosen)} nodes")
         else:
@@ -163,7 +195,7 @@ class Machine:
 
     @functools.cached_property
     def _named(self) -> dict[str, int]:
-        return {name: node for node, name in enumerate(self.hosts or ())}
+        return {name: node for node, name in enumerate(self.hosts or ()) if name}
 
     def _node(self, node: int | str | Sequence[int]) -> int:
         network = self.network
@@ -188,18 +220,10 @@ class Machine:
         raise Error(f"{network} has no node at {place.tolist()}")
 
     def _numbers(self, nodes: Iterable[int | str | Sequence[int]]) -> Ints:
-        if isinstance(nodes, Sized) and len(nodes) > MOST_NODES:
-            raise Error(f"{len(nodes)} ranks are more than the {MOST_NODES} that a model may have")
-        return np.array([self._node(node) for node in nodes], dtype=np.int64)
+        return np.array([self._node(node) for node in _few(nodes, "nodes")], dtype=np.int64)
 
-    def _allocation(self, nodes: str | Iterable[int | str | Sequence[int]]) -> Ints:
-        if isinstance(nodes, str):
-            nodes = expand_hosts(f"[{nodes}]" if re.fullmatch("[-0-9, ]+", nodes) else nodes)
-        if not isinstance(nodes, Iterable):
-            raise Error(f"nodes must list the allocation's nodes, not be {nodes!r}")
+    def _allocation(self, nodes: list[Any]) -> Ints:
         chosen = self._numbers(nodes)
-        if not len(chosen):
-            raise Error("the allocation has no nodes")
         if (repeats := ranks_within(chosen)).any():
             node = int(chosen[repeats.argmax()])
             raise Error(

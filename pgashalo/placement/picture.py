@@ -8,6 +8,7 @@ import os
 import numpy as np
 
 from pgashalo.errors import Error
+from pgashalo.files import writing
 
 from ._checks import Floats
 from .graph import Graph, adjacency
@@ -88,6 +89,7 @@ def draw(
         distances[0].set(title="Modelled distances", xlabel="hops", ylabel="bytes")
         distances[0].legend()
     try:
-        figure.savefig(file, dpi=120)
-    except (OSError, ValueError) as error:
+        with writing(file) as picture:
+            figure.savefig(picture, format=os.path.splitext(file)[1][1:] or "png", dpi=120)
+    except ValueError as error:
         raise Error(f"cannot write {file}: {error}") from None

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import itertools
 import os
+import re
 import shlex
+from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 
 from numpy.typing import ArrayLike
 
 from pgashalo.errors import Error
+from pgashalo.files import explained, writing
 
-from ._checks import indices, ranks_within, write_text
+from ._checks import indices, ranks_within
 from .machine import Machine
 
 LAUNCHERS = {
@@ -20,6 +24,22 @@ LAUNCHERS = {
     "impi": "mpiexec -machinefile {file}",
     "srun": "SLURM_HOSTFILE={file} srun --distribution=arbitrary",
 }
+
+
+def host_names(machine: Machine, nodes: Iterable[int]) -> list[str]:
+    """The names of some nodes, if they can mean nothing else to a launcher. None has quoting."""
+    if not machine.hosts:
+        raise Error(
+            "a rank file needs the nodes' names: give --hosts (hosts=), or Slurm's topology"
+        )
+    names = [machine.hosts[node] for node in nodes]
+    for name in dict.fromkeys(names):
+        if not (isinstance(name, str) and re.fullmatch(r"\w[-.\w]*", name, re.ASCII)):
+            raise Error(
+                f"the host name {name!r} cannot stand in a rank file, which takes only letters, "
+                "digits and '_', and after the first of those also '-' and '.'"
+            )
+    return names
 
 
 def write_rank_file(
@@ -31,19 +51,31 @@ def write_rank_file(
     """
     if launcher not in LAUNCHERS:
         raise Error(f"unknown launcher {launcher!r}: choose from {', '.join(LAUNCHERS)}")
-    if not machine.hosts:
-        raise Error("a rank file needs the nodes' names: give the hosts, or a topology.conf")
     nodes = machine.node_of[indices(ranks, machine.ranks, "ranks")].ravel()
-    lines = [machine.hosts[node] for node in nodes]
+    lines = host_names(machine, nodes)
     if launcher == "openmpi":
         slots = zip(lines, ranks_within(nodes), strict=True)
         lines = [f"rank {task}={host} slot={slot}" for task, (host, slot) in enumerate(slots)]
-    write_text(Path(file), "\n".join(lines) + "\n")
-    command = LAUNCHERS[launcher].format(file=shlex.quote(os.fspath(file)))
+    command = LAUNCHERS[launcher].format(file=_word(file))
+    texts, rank_map = {Path(file): "\n".join(lines)}, Path(f"{os.fspath(file)}.rankmap")
     if launcher == "mpich" and (numbers := _rank_map(lines)):
-        write_text(path := Path(f"{os.fspath(file)}.rankmap"), ",".join(map(str, numbers)) + "\n")
-        command += f" -rankmap $(cat {shlex.quote(str(path))})"
+        texts[rank_map] = ",".join(map(str, numbers))
+        command += f" -rankmap $(cat {_word(rank_map)})"
+    with ExitStack() as drafts:  # neither takes its place until both are written
+        for path, text in texts.items():
+            draft = drafts.enter_context(writing(path))
+            draft.write(f"{text}\n".encode())
+            draft.flush()
+    if rank_map not in texts and os.path.isfile(rank_map):  # it would scramble the new placement
+        with explained(f"cannot remove the outdated {rank_map}"):
+            rank_map.unlink()
     return f"{command} -n {len(nodes)}"
+
+
+def _word(file: str | os.PathLike[str]) -> str:
+    """A file's name as a word of a shell command, which is not taken for an option."""
+    name = os.fspath(file)
+    return shlex.quote(f"./{name}" if name.startswith("-") else name)
 
 
 def _rank_map(hosts: list[str]) -> list[int] | None:

@@ -92,6 +92,8 @@ def test_mpiexec_follows_the_rank_file(tmp_path, capsys):
         ("--stencil 4 --machine mesh:4 --effort 1e30", "effort must be at most"),
         ("--stencil 4x4 --periodic 1,0,1 --machine torus:4x4", "each of the 2 axes"),
         ("--stencil 4x4 --bytes nan --machine torus:4x4", "finite"),
+        ("--stencil 4 --pattern --machine torus:4", "describes a --graph"),
+        ("--stencil 2 --machine flat:2 --hosts a:2,b --rankfile hosts", "host name 'a:2'"),
         ("--stencil 4 --machine donut:4", "unknown machine"),
         ("--graph absent.mtx --machine torus:4", "cannot read absent.mtx"),
         ("--stencil 4 --machine torus:4 --rankfile hosts", "give --hosts"),

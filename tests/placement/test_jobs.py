@@ -1,6 +1,7 @@
 """Placement in running jobs: detecting nodes, arranging grids, and the contention benchmark."""
 
 import json
+import socket
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,7 @@ def exchanged_halo(grid):
 def grids_on_a_model():
     comm = ph.world()
     assert len(ph.detect_machine().nodes) == 1
+    assert ph.detect_machine(network="slurm:topology.conf").nodes.tolist() == [2]
     with ph.Grid((40,), periodic=True) as grid:
         assert grid.coords == (comm.rank,)
     machine = Machine("torus:4", nodes=[0, 2, 1, 3])
@@ -57,8 +59,10 @@ def grids_on_a_model():
         ph.detect_machine(comm, "flat:2", hosts="elsewhere[1-2]")
 
 
-def test_grids_on_a_model():
-    on_ranks(4, grids_on_a_model)
+def test_grids_on_a_model(tmp_path):
+    fabrics = f"SwitchName=far Nodes=far[1-2]\nSwitchName=near Nodes={socket.gethostname()}"
+    (tmp_path / "topology.conf").write_text(fabrics)
+    on_ranks(4, grids_on_a_model, cwd=tmp_path)
 
 
 def interface_bytes():
