@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from .runtime.console import Console
     from .runtime.context import together
     from .runtime.mpi import world
+    from .runtime.threads import kernel_threads
     from .segments import Segment
 
 __version__ = "0.1.0"
@@ -73,6 +74,7 @@ __all__ = [
     "flow",
     "inspect_checkpoint",
     "io",
+    "kernel_threads",
     "load_checkpoint",
     "require_memory",
     "save_checkpoint",
@@ -106,6 +108,7 @@ _MODULES = {
     "detect_machine": "arrays.topology",
     "Segment": "segments",
     "inspect_checkpoint": "io.checkpoint",
+    "kernel_threads": "runtime.threads",
     "load_checkpoint": "io.checkpoint",
     "require_memory": "memory.capacity",
     "save_checkpoint": "io.checkpoint",

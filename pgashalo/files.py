@@ -7,7 +7,6 @@ folder can tell the drafts of killed jobs from live ones, and removes them.
 
 from __future__ import annotations
 
-import errno
 import fcntl
 import os
 import secrets
@@ -187,20 +186,46 @@ def check_writable(path: PathName) -> None:
             Draft(path).close()
 
 
-def reserve(descriptor: int, size: int) -> None:
-    """Give a file its size and, where the file system can, its blocks: a full disk shows here."""
-    try:
-        if size and hasattr(os, "posix_fallocate"):
-            os.posix_fallocate(descriptor, 0, size)
-    except OSError as error:
-        if error.errno not in (errno.EOPNOTSUPP, errno.EINVAL):
-            raise
-    os.ftruncate(descriptor, size)
-
-
 def write_at(descriptor: int, data: bytes | memoryview, offset: int) -> None:
     """`os.pwrite`, until all of `data` is written."""
     left = memoryview(data)
     while left:
         written = os.pwrite(descriptor, left, offset)
         left, offset = left[written:], offset + written
+
+
+def read_at(descriptor: int, into: memoryview, offset: int) -> None:
+    """`os.preadv`, until `into` is full."""
+    while into:
+        if not (count := os.preadv(descriptor, [into], offset)):
+            raise OSError(f"it is cut short, at byte {os.fstat(descriptor).st_size}")
+        into, offset = into[count:], offset + count
+
+
+@contextmanager
+def locked(path: Path, wait: bool = True) -> Iterator[int]:
+    """Hold the lock file `path`, which exists for that long, and yield its descriptor.
+
+    Unless it may `wait` for another holder, it raises `BlockingIOError`. Where the file system has
+    no locks it keeps nobody out.
+    """
+    while True:  # again if the last holder has removed the file meanwhile
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+        try:
+            if try_lock(descriptor) is False:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            with suppress(FileNotFoundError):
+                if os.path.samestat(os.fstat(descriptor), path.stat()):
+                    break
+        except BaseException:
+            os.close(descriptor)
+            raise
+        os.close(descriptor)
+    try:
+        yield descriptor
+    finally:
+        with suppress(OSError):
+            path.unlink()
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_UN)  # a forked child may have the file open too
+        os.close(descriptor)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NoReturn
@@ -154,11 +154,8 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def parse(argv: Sequence[str] | None, ranks: int) -> Options | None:
-    """The job that `argv` asks for on `ranks` ranks, or None if it asks for help."""
-    args = build_parser().parse_args(argv)
-    if args.help:
-        return None
+def options_of(args: argparse.Namespace, ranks: int) -> Options:
+    """The job that a parsed command line asks for on `ranks` ranks."""
     size = None if args.edge else args.size or DEFAULT_SIZE
     edge = nearest_edge(size, ranks) if size else args.edge
     tiles = reference_tiles(edge, ranks)

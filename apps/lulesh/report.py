@@ -5,19 +5,16 @@ from __future__ import annotations
 import sys
 from time import monotonic
 
+import pgashalo as ph
+
 from .clock import Clock
 from .options import Options
 from .problem import END_TIME
 from .results import Results
 
 HINTS = """\
-To run other sizes, use -s <integer>.
-To run a fixed number of iterations, use -i <integer>.
-To run a more or less balanced region set, use -b <integer>.
-To change the relative costs of regions, use -c <integer>.
-To print out progress, use -p
-To write an output file for VisIt, use -v
-See help (-h) for more options
+Mesh: -s or --edge. Cycles: -i. Regions: -r how many, -b how unequal, -c how costly.
+Output: -p each cycle, -v a plot for ParaView, --json the figures. -h explains every flag.
 """
 
 PROGRESS_SECONDS = 5.0
@@ -35,6 +32,7 @@ def header(options: Options) -> str:
     lines = [
         f"Running problem size {mesh} until completion",
         f"Num processors: {ranks}",
+        *([f"Num threads: {threads}"] if (threads := ph.kernel_threads()) > 1 else []),
         f"Total number of elements: {edge**3} ",
     ]
     if size and not cubic:

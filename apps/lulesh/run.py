@@ -12,9 +12,8 @@ from typing import TYPE_CHECKING
 import pgashalo as ph
 
 from . import report
-from .files import check_writable, writing
 from .options import Options
-from .plot import plot_path, write_plot
+from .plot import check_room, write_plot
 from .results import History, Results, collect_results, measure_phase, region_sizes
 from .simulation import Simulation
 from .state import LANES, State, mesh_grid
@@ -70,9 +69,9 @@ class _Run:
             if speaks:
                 self._job.publish("options", options)
                 if options.json:
-                    check_writable(options.json)
+                    ph.io.check_writable(options.json)
                 if options.plot_files:
-                    check_writable(plot_path(options.last_cycle))
+                    check_room(options)
         if speaks and not options.quiet:
             print(report.header(options), flush=True)
 
@@ -96,7 +95,7 @@ class _Run:
             options.problem, state, kernels=options.kernels, transport=options.transport
         )
         if not (first := clock.cycle):
-            comm.allreduce(0)  # so that the time includes nobody's set-up
+            comm.Barrier()  # so that the time includes nobody's set-up
             self._began = perf_counter()
             self._progress = report.Progress(options) if comm.rank == 0 else None
         while left := min(options.last_cycle - clock.cycle, clock.cycles_left):
@@ -122,8 +121,7 @@ class _Run:
             if results and not options.quiet:
                 print(report.summary(results), flush=True)
             if results and options.json:
-                with writing(options.json) as file:
-                    file.write(json.dumps(asdict(results), indent=1).encode() + b"\n")
+                ph.io.write_text(options.json, json.dumps(asdict(results), indent=1) + "\n")
         if options.plot_files:
             write_plot(state, options.plot_files)
         return results

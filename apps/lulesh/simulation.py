@@ -61,7 +61,7 @@ class Simulation:
         grid = state.grid
         self.problem, self.state, self.timings = problem, state, Timings()
         with ph.together(grid.comm):
-            self._level = choose_kernels(kernels)
+            self._level, self._threads = choose_kernels(kernels), ph.kernel_threads()
         self._force = node_field(grid, "force")
         self._motion = zone_field(grid, "motion", lib.MOTION_COMPONENTS)
         # The kernels write whole vectors, which must not reach the next row's ghost.
@@ -170,6 +170,7 @@ class Simulation:
             "motion": _padded(self._motion),
             "gradient": [describe(self._gradients.interior[:, :, axis]) for axis in range(3)],
             "region": _padded(state.region),
+            "threads": self._threads,
             "found": ffi.cast("double *", self._mine.ctypes.data),
         }
         return ffi.new("lulesh_block *", block)

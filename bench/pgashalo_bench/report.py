@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import importlib.util
 import json
-import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -60,8 +59,7 @@ class Report:
         if self._plot and not importlib.util.find_spec("matplotlib"):
             raise ph.Error("--plot needs matplotlib: install pgashalo with the extra [plot]")
         for path in {self._json, self._plot} - {None, "-"}:
-            if Path(path).is_dir() or not os.access(Path(path).parent, os.W_OK):
-                raise ph.Error(f"cannot write {path}")
+            ph.io.check_writable(path)
 
     def say(self, text: str) -> None:
         """Print a line, on stderr if JSON has taken stdout."""
@@ -90,10 +88,11 @@ class Report:
                 if self._json == "-":
                     sys.stdout.write(text)
                 else:
-                    Path(self._json).write_text(text)
+                    ph.io.write_text(self._json, text)
             if self._root and self._plot:
                 from matplotlib.figure import Figure
 
                 figure = Figure(figsize=(9, 5), dpi=100, layout="constrained")
                 draw(figure, self.rows)
-                figure.savefig(self._plot)
+                with ph.io.writing(self._plot) as file:
+                    figure.savefig(file, format=Path(self._plot).suffix[1:] or "png")

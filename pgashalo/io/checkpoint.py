@@ -1,19 +1,20 @@
 """Checkpoints: fields in one file, which all ranks write at once and any number can load.
 
 The file begins with `HEADER`. Each rank's chunks follow, from a page of their own: boxes of one
-field's points, in C order. Last comes the index, as JSON. docs/elastic.md describes it.
+field's points, in C order, or rows of a mesh field, each after its id. Last comes the index, as
+JSON. docs/files.md describes it.
 """
 
 from __future__ import annotations
 
 import json
+import math
 import os
-import secrets
 import stat
 import struct
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,26 +22,38 @@ import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from ..arrays.field import Block, Field
-from ..arrays.redistribution import check_fields
+from ..arrays.halo import Halo
+from ..arrays.mesh import Mesh, MeshField
 from ..datatypes import Array
 from ..errors import Error
+from ..files import Draft, PathName, explained, write_at
 from ..geometry.box import Box
-from ..geometry.holdings import Holdings, grown
+from ..geometry.holdings import grown
 from ..geometry.layout import PAGE
 from ..memory.shared import round_up
-from ..runtime.collectives import total_before
+from ..runtime.collectives import total, total_before
 from ..runtime.context import Context, borrowed
 from ..runtime.mpi import MPI
+from .points import (
+    check_fields,
+    check_names,
+    component_shape,
+    context_of,
+    holdings_of,
+    owned,
+    points,
+)
+from .values import entries, restored
 
 MAGIC, VERSION = b"pgashalo checkpt", 1
 HEADER = struct.Struct("<16sIIQQ")  # magic, version, and the index's CRC-32, offset and length
 CHUNK_BYTES = 2 << 20
 
-PathName = str | os.PathLike[str]
+Part = tuple[Box, Sequence[Array]]  # a chunk's place, and the columns that stand side by side in it
 
 
 class Chunk(NamedTuple):
-    """Points of a field, and where in the file they are."""
+    """Points or rows of a field, and where in the file they are."""
 
     lo: Sequence[int]
     hi: Sequence[int]
@@ -49,143 +62,114 @@ class Chunk(NamedTuple):
 
 
 @contextmanager
-def _opened(path: Path, flags: int, doing: str) -> Iterator[int]:
-    try:
-        descriptor = os.open(path, flags | os.O_NONBLOCK, 0o666)
+def _opened(path: PathName, flags: int, doing: str) -> Iterator[int]:
+    with explained(f"cannot {doing}"):
+        descriptor = os.open(path, flags | os.O_NONBLOCK)
         try:
             yield descriptor
         finally:
             os.close(descriptor)
-    except OSError as error:
-        raise Error(f"cannot {doing}: {error.strerror}") from error
 
 
-def _write(descriptor: int, data: Any, offset: int) -> None:
-    left = memoryview(data)
-    while left:
-        written = os.pwrite(descriptor, left, offset)
-        left, offset = left[written:], offset + written
+def _record(field: Field | MeshField) -> np.dtype[Any]:
+    """What the file holds for one point or row."""
+    if isinstance(field, Field):
+        return np.dtype((field.dtype, component_shape(field)))
+    return np.dtype([("id", "<i8"), ("row", field.dtype, field.data.shape[1:])])
 
 
-def _context_of(fields: Sequence[Any]) -> Context:
-    for field in fields:
-        if isinstance(field, Field) and not field.grid.closed:
-            return field.inner.context
-    check_fields(fields, "what a checkpoint holds")
-    raise Error("a checkpoint needs at least one field")
+def _parts(field: Field | MeshField) -> list[Part]:
+    """This rank's chunks of a field. Collective."""
+    most = CHUNK_BYTES // max(1, _record(field).itemsize)
+    if isinstance(field, Field):
+        boxes = ((b, part) for b, box in owned(field, field.halo) for part in box.slabs(most))
+        return [(box, [points(field, block, box)]) for block, box in boxes]
+    ids = field.mesh.owned
+    first = total_before(field.inner.context.comm, len(ids))
+    rows = Box((0,), (len(ids),)).slabs(most)
+    return [(box.shifted([first]), [ids[box.slices], field.interior[box.slices]]) for box in rows]
 
 
-def _points(field: Field, block: Block, box: Box) -> Array:
-    """Some of a block's points, with any components last."""
-    view = block.data[field.inner.layout.index(box.within(block.box.lo))]
-    return view if field.component_axis is None else np.moveaxis(view, field.component_axis, -1)
+def _description(field: Field | MeshField) -> dict[str, Any]:
+    """What a field that loads must have in common with the one that was saved. Collective."""
+    facts: dict[str, Any]
+    if isinstance(field, Field):
+        grid = field.grid
+        facts = {"shape": grid.shape, "periodic": grid.periodic, "staggered": field.staggered}
+        facts["components"] = field.components
+    else:
+        row = field.data.shape[1:]
+        facts = {"ids": total(field.inner.context.comm, len(field.mesh.owned))}
+        facts["components"] = row[0] if len(row) == 1 else row or None
+    return dict(json.loads(json.dumps(facts | {"dtype": dtype_to_descr(field.dtype)})))
 
 
-def _holdings(field: Field) -> Holdings:
-    return Holdings(field.grid.partition, field.grid.periodic, field.staggered, field.halo)
-
-
-def _chunks(field: Field) -> Iterator[tuple[Box, Array]]:
-    """This rank's points of a field. Where blocks overlap the last one counts, as in `gather`."""
-    holdings = _holdings(field)
-    most = CHUNK_BYTES // (field.dtype.itemsize * (field.components or 1))
-    for block in field.blocks:
-        for box in holdings.unique(block.index, holdings.held(block.index), lambda k: -k):
-            for points in box.slabs(most):
-                yield points, _points(field, block, points)
-
-
-def _description(field: Field) -> dict[str, Any]:
-    """What a field that loads must have in common with the one that was saved."""
-    facts = {
-        "shape": field.grid.shape,
-        "periodic": field.grid.periodic,
-        "dtype": dtype_to_descr(field.dtype),
-        "components": field.components,
-        "staggered": field.staggered,
-    }
-    return dict(json.loads(json.dumps(facts)))
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufU":
-        return value.tolist()
-    raise Error(f"a checkpoint's values must be such as JSON holds, not {type(value).__name__}")
+def _agree_on(facts: dict[str, Any], fields: Sequence[Any], what: str) -> None:
+    check_fields(fields, what)
+    facts["the fields"] = [(field.name, type(field).__name__) for field in fields]
 
 
 def save_checkpoint(
-    path: PathName, *fields: Field, values: Mapping[str, Any] | None = None
+    path: PathName, *fields: Field | MeshField, values: Mapping[str, Any] | None = None
 ) -> None:
-    """Write fields of one grid to `path`, under their names, with rank 0's `values`. Collective.
+    """Write fields to `path`, under their names, with rank 0's `values`. Collective.
 
-    `values` holds numbers, text, lists and dicts. Ghosts beyond a wall are saved too, since they
-    often hold boundary conditions. The file takes the place of any earlier one only when it is
-    complete and on disk.
+    `values` holds numbers, text, arrays, lists, tuples and dicts, which come back as such. Ghosts
+    beyond a wall are saved too, since they often hold boundary conditions. The file takes the place
+    of any earlier one only when it is complete and on disk.
     """
-    context, what = _context_of(fields), "save_checkpoint"
-    comm, first, draft = context.comm, context.rank == 0, None
-    try:
-        with context.together(what) as facts:
-            check_fields(fields, "what a checkpoint holds")
-            facts["the path"], facts["the fields"] = path, (names := [f.name for f in fields])
-            if len(set(names)) < len(names):
-                raise Error(f"the fields of a checkpoint need different names, not {names}")
-            notes = json.loads(json.dumps(dict(values or {}) if first else {}, default=_plain))
-            chunks = [list(_chunks(field)) for field in fields]
-            doing, target = f"write the checkpoint {path}", Path(path).resolve()
-            if first:
-                if target.exists() and not target.is_file():
-                    raise Error(f"cannot {doing}: it is not a regular file")
-                name = target.with_name(f".pgashalo-{secrets.token_hex(6)}.part")
-                with _opened(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, doing):
-                    draft = name
-        nbytes = round_up(sum(view.nbytes for listed in chunks for _, view in listed), PAGE)
-        name, offset = comm.bcast(draft), PAGE + total_before(comm, nbytes)
+    what, doing = "save_checkpoint", f"write the checkpoint {path}"
+    context, draft = context_of(fields, what), None
+    comm = context.comm
+    with ExitStack() as stack:
+        with context.together(what) as facts, explained(f"cannot {doing}"):
+            _agree_on(facts, fields, what)
+            facts["the path"], names = path, check_names(fields, "a checkpoint")
+            if context.rank == 0:
+                index = entries(dict(values or {}))
+                draft = stack.enter_context(Draft(path))
+        described, parts = list(map(_description, fields)), list(map(_parts, fields))
+        views = (view for listed in parts for _, columns in listed for view in columns)
+        nbytes = round_up(sum(view.nbytes for view in views), PAGE)
+        name: Path = comm.bcast(draft and draft.path)
+        offset = PAGE + total_before(comm, nbytes)
         with context.together(what):
             shared = f"{doing} (all ranks must see its folder)"
             with _opened(name, os.O_WRONLY, doing if name.exists() else shared) as descriptor:
-                rows = _write_chunks(descriptor, chunks, offset)
+                rows = _write_chunks(descriptor, fields, parts, offset)
         tables = comm.gather((rows, nbytes))
-        with context.together(what):
-            if tables:
-                index = {"values": notes, "fields": {}}
-                for k, field in enumerate(fields):
-                    listed = [row for table, _ in tables for row in table[k]]
-                    index["fields"][field.name] = _description(field) | {"chunks": listed}
-                _commit(name, target, index, PAGE + sum(size for _, size in tables), doing)
-    finally:
-        if draft:
-            draft.unlink(missing_ok=True)
+        with context.together(what), explained(f"cannot {doing}"):
+            if draft and tables:
+                index["fields"] = {
+                    names[k]: entry | {"chunks": [row for table, _ in tables for row in table[k]]}
+                    for k, entry in enumerate(described)
+                }
+                _commit(draft, index, PAGE + sum(size for _, size in tables))
 
 
 def _write_chunks(
-    descriptor: int, chunks: Sequence[Sequence[tuple[Box, Array]]], offset: int
+    descriptor: int, fields: Sequence[Field | MeshField], parts: Sequence[list[Part]], offset: int
 ) -> list[list[Chunk]]:
-    rows: list[list[Chunk]] = [[] for _ in chunks]
-    for table, listed in zip(rows, chunks, strict=True):
-        for box, view in listed:
-            data = np.ascontiguousarray(view).reshape(-1).view(np.uint8)
-            _write(descriptor, data, offset)
-            table.append(Chunk(*box, offset, zlib.crc32(data.data)))
+    rows: list[list[Chunk]] = [[] for _ in parts]
+    for table, field, listed in zip(rows, fields, parts, strict=True):
+        for box, columns in listed:
+            records = columns[0]
+            if isinstance(field, MeshField):
+                records = np.empty(box.size, _record(field))
+                records["id"], records["row"] = columns
+            data = np.ascontiguousarray(records).reshape(-1).view(np.uint8).data
+            write_at(descriptor, data, offset)
+            table.append(Chunk(*box, offset, zlib.crc32(data)))
             offset += len(data)
     os.fsync(descriptor)
     return rows
 
 
-def _commit(draft: Path, target: Path, index: dict[str, Any], end: int, doing: str) -> None:
+def _commit(draft: Draft, index: dict[str, Any], end: int) -> None:
     text = json.dumps(index, separators=(",", ":")).encode()
-    with _opened(draft, os.O_WRONLY, doing) as descriptor:
-        _write(descriptor, text, end)
-        _write(descriptor, HEADER.pack(MAGIC, VERSION, zlib.crc32(text), end, len(text)), 0)
-        if target.exists():
-            os.fchmod(descriptor, stat.S_IMODE(target.stat().st_mode))
-        os.fsync(descriptor)
-        draft.replace(target)
-    try:  # the new name should outlast a power cut too, but not every file system can say so
-        with _opened(target.parent, os.O_RDONLY, doing) as descriptor:
-            os.fsync(descriptor)
-    except Error:
-        pass
+    write_at(draft.descriptor, text, end)
+    write_at(draft.descriptor, HEADER.pack(MAGIC, VERSION, zlib.crc32(text), end, len(text)), 0)
+    draft.commit()
 
 
 def _read_index(descriptor: int, path: PathName) -> dict[str, Any]:
@@ -209,7 +193,7 @@ def _shared_index(context: Context, path: PathName, what: str) -> dict[str, Any]
     with context.together(what) as facts:
         facts["the path"] = path
         if context.rank == 0:
-            with _opened(Path(path), os.O_RDONLY, f"read the checkpoint {path}") as descriptor:
+            with _opened(path, os.O_RDONLY, f"read the checkpoint {path}") as descriptor:
                 index = _read_index(descriptor, path)
     return dict(context.comm.bcast(index))
 
@@ -218,78 +202,131 @@ def inspect_checkpoint(path: PathName, comm: MPI.Comm | None = None) -> dict[str
     """A checkpoint's "values", and under "fields" what is needed to make each. Collective.
 
     That is the grid's "shape" and "periodic", and the "dtype", "components" and "staggered".
+    A mesh field has the number of "ids", the "dtype" and the "components".
     """
     with borrowed(comm) as context:
         index = _shared_index(context, path, "inspect_checkpoint")
     for entry in index["fields"].values():
         del entry["chunks"]
         entry["dtype"] = _dtype(entry["dtype"])
-    return index
+    return {"values": restored(index), "fields": index["fields"]}
 
 
 def _dtype(description: Any) -> np.dtype[Any]:
     """The reverse of `dtype_to_descr`, after JSON has turned its tuples into lists."""
 
-    def restored(item: Any) -> Any:
+    def tupled(item: Any) -> Any:
         if isinstance(item, str):
             return item
         return [
-            (name if isinstance(name, str) else tuple(name), restored(kind), *map(tuple, shape))
+            (name if isinstance(name, str) else tuple(name), tupled(kind), *map(tuple, shape))
             for name, kind, *shape in item
         ]
 
-    return np.dtype(descr_to_dtype(restored(description)))
+    return np.dtype(descr_to_dtype(tupled(description)))
 
 
-def load_checkpoint(path: PathName, *fields: Field) -> dict[str, Any]:
+def load_checkpoint(path: PathName, *fields: Field | MeshField) -> dict[str, Any]:
     """Fill fields, on any partition, from those of their names; return the values. Collective.
 
     Their ghosts are filled too. A damaged file is refused before any field is changed.
     """
-    context, what = _context_of(fields), "load_checkpoint"
+    what, doing = "load_checkpoint", f"read the checkpoint {path}"
+    context = context_of(fields, what)
     index = _shared_index(context, path, what)
-    for fill in (False, True):
+    with context.together(what) as facts:
+        _agree_on(facts, fields, what)
+    described = list(map(_description, fields))
+    on_grids = [k for k, field in enumerate(fields) if isinstance(field, Field)]
+    with ExitStack() as stack:
         with context.together(what):
-            check_fields(fields, "what a checkpoint holds")
-            with _opened(Path(path), os.O_RDONLY, f"read the checkpoint {path}") as descriptor:
-                for field in fields:
-                    _load(descriptor, path, field, _saved(index, path, field), fill)
-    return dict(index["values"])
+            # One descriptor serves both passes, so a newer checkpoint cannot come between them.
+            descriptor = stack.enter_context(_opened(path, os.O_RDONLY, doing))
+            saved = [
+                _Saved(descriptor, path, field, _chunks(index, path, field, description))
+                for field, description in zip(fields, described, strict=True)
+            ]
+            shares = {k: s.share() for k, s in enumerate(saved) if k not in on_grids}
+            for k in on_grids:
+                saved[k].fill(dry=True)
+        rows = {k: saved[k].rows(shares.pop(k)) for k in list(shares)}
+        with context.together(what):
+            for k, field in enumerate(fields):
+                if k in rows:
+                    field.data[...] = rows[k]
+                else:
+                    saved[k].fill(dry=False)
+    return restored(index)
 
 
-def _saved(index: dict[str, Any], path: PathName, field: Field) -> list[Chunk]:
+def _chunks(
+    index: dict[str, Any], path: PathName, field: Field | MeshField, description: dict[str, Any]
+) -> list[Chunk]:
     if field.name not in index["fields"]:
         raise Error(f"{path} has no field {field.name!r}, only {list(index['fields'])}")
     entry = index["fields"][field.name]
-    for key, value in _description(field).items():
+    if ("ids" in entry) != ("ids" in description):
+        raise Error(
+            f"field {field.name!r} is of a {'Mesh' if 'ids' in entry else 'Grid'} in {path}"
+        )
+    for key, value in description.items():
         if entry[key] != value:
             raise Error(f"field {field.name!r} has {key} {value}, but {entry[key]} in {path}")
     return [Chunk(*row) for row in entry["chunks"]]
 
 
-def _load(descriptor: int, path: PathName, field: Field, chunks: list[Chunk], fill: bool) -> None:
-    """Read and check the chunks that this rank needs, each once; with `fill`, use them."""
-    lo, hi = (np.reshape([chunk[k] for chunk in chunks], (-1, len(field.halo))) for k in (0, 1))
-    holdings = _holdings(field)
-    uses: dict[int, list[tuple[Block, Box, Sequence[int]]]] = {}
-    for block in field.blocks:
-        for part, offset in holdings.images(grown(block.box, field.staggered, field.halo)):
-            for k in np.flatnonzero(
-                (np.maximum(lo, part.lo) < np.minimum(hi, part.hi)).all(axis=1)
-            ):
-                uses.setdefault(int(k), []).append((block, part, offset))
-    for number, wanted in sorted(uses.items()):
-        chunk = chunks[number]
-        box, last = (
-            Box(tuple(chunk.lo), tuple(chunk.hi)),
-            [field.components] if field.components else [],
-        )
-        data = os.pread(
-            descriptor, box.size * (field.components or 1) * field.dtype.itemsize, chunk.offset
-        )
+class _Saved(NamedTuple):
+    """The chunks, in an open checkpoint, that a field is loaded from."""
+
+    descriptor: int
+    path: PathName
+    field: Field | MeshField
+    chunks: list[Chunk]
+
+    def read(self, chunk: Chunk) -> Array:
+        record, shape = _record(self.field), Box(tuple(chunk.lo), tuple(chunk.hi)).shape
+        with explained(f"cannot read the checkpoint {self.path}"):
+            data = os.pread(self.descriptor, math.prod(shape) * record.itemsize, chunk.offset)
         if zlib.crc32(data) != chunk.crc:
-            raise Error(f"{path} is damaged: field {field.name!r} fails its checksum")
-        saved = np.frombuffer(data, field.dtype).reshape(*box.shape, *last)
-        for block, part, shift in wanted if fill else ():
-            if (points := part.intersection(box)).size:
-                _points(field, block, points.shifted(shift))[...] = saved[points.within(box.lo)]
+            raise Error(f"{self.path} is damaged: field {self.field.name!r} fails its checksum")
+        return np.frombuffer(data, record.base).reshape(*shape, *record.shape)
+
+    def fill(self, *, dry: bool) -> None:
+        """Read and check the chunks that this rank needs, each once; unless `dry`, use them."""
+        field, chunks = self.field, self.chunks
+        assert isinstance(field, Field)
+        lo, hi = (np.reshape([c[k] for c in chunks], (-1, len(field.halo))) for k in (0, 1))
+        holdings = holdings_of(field, field.halo)
+        uses: dict[int, list[tuple[Block, Box, Sequence[int]]]] = {}
+        for block in field.blocks:
+            for part, offset in holdings.images(grown(block.box, field.staggered, field.halo)):
+                meet = (np.maximum(lo, part.lo) < np.minimum(hi, part.hi)).all(axis=1)
+                for k in np.flatnonzero(meet):
+                    uses.setdefault(int(k), []).append((block, part, offset))
+        for number, wanted in sorted(uses.items()):
+            chunk = chunks[number]
+            box, saved = Box(tuple(chunk.lo), tuple(chunk.hi)), self.read(chunk)
+            for block, part, shift in () if dry else wanted:
+                common = part.intersection(box)
+                points(field, block, common.shifted(shift))[...] = saved[common.within(box.lo)]
+
+    def share(self) -> Array:
+        """This rank's even share of a mesh field's records, whatever their ids."""
+        context = self.field.inner.context
+        mine = self.chunks[context.rank :: context.size]
+        return np.concatenate([np.empty(0, _record(self.field)), *map(self.read, mine)])
+
+    def rows(self, share: Array) -> Array:
+        """The rows that the mesh field wants, as ghosts of the ranks' shares. Collective."""
+        assert isinstance(self.field, MeshField)
+        mesh = self.field.mesh
+        try:
+            both = Mesh(share["id"], np.concatenate([mesh.owned, mesh.ghosts]), comm=mesh.comm)
+        except Error as error:
+            name = self.field.name
+            raise Error(f"field {name!r} has other ids than in {self.path}: {error}") from None
+        with both:
+            rows = np.zeros((len(both), *self.field.data.shape[1:]), self.field.dtype)
+            rows[: len(share)] = share["row"]
+            Halo(both.wrap(rows)).exchange()
+        return rows[len(share) :]

@@ -5,11 +5,15 @@ from __future__ import annotations
 import argparse
 import contextlib
 import io
+import os
+import signal
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import TYPE_CHECKING
 
+from ..errors import Error
 from .abort import GRACE_SECONDS
 
 if TYPE_CHECKING:
@@ -28,12 +32,68 @@ class Console:
     def __init__(self, name: str) -> None:
         self._name = name
         self._comm: MPI.Comm | None = None
+        self._alone = True
+        self._endings: list[Callable[[], object]] = []
+
+    def run(self, main: Callable[[], int | None], *, status: int = 1, label: str = "") -> int:
+        """Call a command's `main`, and return the status to exit with.
+
+        An `Error`, an `OSError` or a lack of memory is printed after `label` as `fail` does, and
+        gives the error's own `status` if it has one. Ctrl-C and a closed pipe end the job quietly.
+        """
+        try:
+            status = main() or 0
+        except (KeyboardInterrupt, BrokenPipeError) as stop:
+            status = 128 + (signal.SIGPIPE if isinstance(stop, OSError) else signal.SIGINT)
+            if not self._alone:
+                self._abort(status)
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # nothing left to flush
+            return status
+        except (Error, MemoryError, OSError) as error:
+            # Rank 0 does much for all, so it is not worth naming.
+            message = str(error).removeprefix("on rank 0: ") or "out of memory"
+            status = self.fail(label + message, getattr(error, "status", status))
+        while self._endings:
+            self._endings.pop()()
+        return status
+
+    def at_end(self, action: Callable[[], object]) -> None:
+        """Have `run` call `action` last, also after an error: `Job.close`, for ranks that sleep."""
+        self._endings.append(action)
+
+    def start(
+        self, parser: argparse.ArgumentParser, argv: Sequence[str] | None = None
+    ) -> argparse.Namespace:
+        """Start MPI, speak for all its ranks, and `parse`. Help is given even without an MPI."""
+        try:
+            from .mpi import MPI, world
+
+            self.among(world())
+        except Error:
+            parser.parse_args(argv)
+            raise
+        self._alone &= not MPI.Comm.Get_parent()
+        return self.parse(parser, argv)
+
+    @staticmethod
+    def add_commands(parser: argparse.ArgumentParser, word: str, *modules: ModuleType) -> None:
+        """Give `parser` a subcommand, called a `word`, for each module and under its name.
+
+        A module has a docstring, `add_arguments(parser)`, and a `run` that becomes `args.run`.
+        """
+        commands = parser.add_subparsers(required=True, metavar=word)
+        for module in modules:
+            name, summary = module.__name__.split(".")[-1], (module.__doc__ or "").split("\n")[0]
+            command = commands.add_parser(name, help=summary, description=summary)
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
 
     def among(self, comm: MPI.Comm) -> None:
         """Name the ranks that are at work from now on, and so share an error. Collective."""
         if self._comm is not None:
             self._comm.Free()
         self._comm = comm.Dup()
+        self._alone &= comm.size == 1
 
     def parse(
         self, parser: argparse.ArgumentParser, argv: Sequence[str] | None = None
@@ -60,12 +120,16 @@ class Console:
             sys.stderr.write(f"{self._name}: {message}\n")
             sys.stderr.flush()
         if not shared:
-            from .mpi import MPI
-
-            time.sleep(GRACE_SECONDS)
-            MPI.COMM_WORLD.Abort(status)
+            self._abort(status)
         self._meet()
         return status
+
+    def _abort(self, status: int) -> None:
+        from .mpi import MPI
+
+        with contextlib.suppress(KeyboardInterrupt):
+            time.sleep(GRACE_SECONDS)
+        MPI.COMM_WORLD.Abort(status)
 
     def _meet(self) -> bool:
         if self._comm is None:

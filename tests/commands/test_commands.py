@@ -79,3 +79,24 @@ def lonely_failure():
 def test_an_error_of_one_rank_is_printed_and_ends_the_job():
     result = on_ranks(2, lonely_failure, check=False, timeout=60)
     assert result.returncode != 0 and "solver: no luck" in result.stderr
+
+
+def run_commands():
+    import argparse
+    import types
+
+    import pgashalo as ph
+
+    def spill(args):
+        raise MemoryError
+
+    module = types.SimpleNamespace(__name__="tool.spill", add_arguments=id, run=spill)
+    console, parser, ended = ph.Console("tool"), argparse.ArgumentParser(), []
+    console.add_commands(parser, "COMMAND", module)
+    args = console.start(parser, ["spill"])
+    console.at_end(lambda: ended.append(True))
+    assert console.run(lambda: args.run(args), status=9, label="error: ") == 9 and ended
+
+
+def test_a_commands_failure_is_one_line_and_a_status():
+    assert on_ranks(2, run_commands).stderr == "tool: error: out of memory\n"

@@ -22,7 +22,7 @@ MODULES = ["pgashalo", "pgashalo.flow", "pgashalo.io", "pgashalo.placement", "lu
 COMMANDS = ["pgashalo", "pgashalo-bench", "ludwig-lb", "ludwig-lb plot", "lulesh"]
 # Classes whose constructors are private: programs get their instances from other calls.
 HANDED_OUT = {"Block", "Buffers", "Change", "Field", "MeshField", "Move", "Performance"}
-HANDED_OUT |= {"Placement", "ProcessSet", "Reduction", "Task"}
+HANDED_OUT |= {"FileSet", "Placement", "ProcessSet", "Reduction", "Task"}
 OURS = ("pgashalo", "ludwig_lb")
 
 INTRODUCTION = """\

@@ -3,6 +3,7 @@
 import os
 import resource
 import signal
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -128,3 +129,48 @@ def test_a_kill_leaves_the_earlier_checkpoint(tmp_path):
     path = str(tmp_path / "state")
     assert on_ranks(2, die_while_saving, path, check=False).returncode
     on_ranks(1, load, path)
+    assert len(os.listdir(tmp_path)) == 2
+    on_ranks(1, save, str(tmp_path / "next"))
+    assert sorted(os.listdir(tmp_path)) == ["next", "state"]
+
+
+def keep_values_and_meshes(path):
+    world = ph.world()
+    values = {
+        "probes": {1: 0.5, "1": None, (2, 3): [True, (), {2.5: "list"}], np.int64(7): ["dict"]},
+        "table": np.arange(6, dtype="f4").reshape(3, 2)[:, ::-1],
+        "none": np.empty((0, 3), int),
+    }
+    ids = np.random.default_rng(3).permutation(90) * 10**10 - 5
+    sys.modules[ph.save_checkpoint.__module__].CHUNK_BYTES = 500
+
+    def on(owned, ghosts):
+        mesh = ph.Mesh(owned, ghosts)
+        rows = np.zeros((3, 2, len(mesh)), "f4").T
+        return mesh.field(dtype="i8", name="id"), mesh.wrap(rows, name="rows")
+
+    number, rows = on(ids[world.rank :: world.size], ids[:3])
+    number.interior[...] = number.mesh.owned
+    rows.interior[...] = (number.interior % 97)[:, None, None] + np.arange(6).reshape(2, 3)
+    ph.save_checkpoint(path, number, ph.Grid((4, 4)).field(name="u"), rows, values=values)
+
+    number, rows = on(ids[::-1] if world.rank else [], ids[40:45])  # rank 0 owns nothing
+    loaded = ph.load_checkpoint(path, rows, number)
+    assert number.data.tolist() == [*number.mesh.owned, *ids[40:45]]
+    assert (rows.data == (number.data % 97)[:, None, None] + np.arange(6).reshape(2, 3)).all()
+    for found in loaded, ph.inspect_checkpoint(path)["values"]:
+        assert found["probes"] == values["probes"] and found["none"].shape == (0, 3)
+        np.testing.assert_array_equal(found["table"], values["table"], strict=True)
+
+    for field, message in [
+        (on(ids + 1 if world.rank else [], [])[0], "other ids than in"),
+        (on(ids[1:] if world.rank else [], [])[0], "has ids 89, but 90"),
+        (ph.Grid((90,)).field(dtype="i8", name="id"), "is of a Mesh"),
+    ]:
+        with pytest.raises(ph.Error, match=message):
+            ph.load_checkpoint(path, field)
+        assert not field.data.any()
+
+
+def test_values_and_mesh_fields_come_back_as_they_were(tmp_path):
+    on_ranks(2, keep_values_and_meshes, str(tmp_path / "state"))

@@ -162,6 +162,36 @@ def test_vtk_reads_the_plot(tmp_path):
         assert points[-1, -1, -1] == pytest.approx([1.125] * 3) and v[0] > 2
 
 
+def run_on_threads():
+    problem = Problem(9, cost=3)
+    for kernels in available_kernels():
+        states = set()
+        for threads in "", "2", "4,2", "30":
+            os.environ["OMP_NUM_THREADS"] = threads
+            with mesh_grid(problem, ph.world()) as grid:
+                state = State.initial(problem, grid)
+                state.velocity.interior[...] = np.random.default_rng(2).random((10, 10, 3, 10))
+                simulation = Simulation(problem, state, kernels=kernels)
+                for _ in range(6):
+                    simulation.step()
+                simulation.settle()
+                states.add((repr(state.clock), *(f.interior.tobytes() for f in state.fields)))
+        assert len(states) == 1
+    assert len(os.listdir("/proc/self/task")) >= 9
+    os.environ["OMP_NUM_THREADS"] = "two"
+    assert command("-s 3")[::2] == (
+        255,
+        "lulesh: OMP_NUM_THREADS must be a number from 1 to 4096, not 'two'\n",
+    )
+    del os.environ["OMP_NUM_THREADS"]
+    assert ph.kernel_threads() == 1
+
+
+@pytest.mark.kernels
+def test_any_number_of_threads_gives_the_same_bits():
+    on_ranks(1, run_on_threads, env={"OMP_WAIT_POLICY": "passive"})
+
+
 def measure_memory():
     peaks = []
     for edge in 1, 60:

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from lulesh import report
 from lulesh.clock import Clock
-from lulesh.options import parse
+from lulesh.options import build_parser, options_of
 from lulesh.problem import Problem, nearest_edge
 from lulesh.regions import deal_regions
 from lulesh.results import Results
@@ -18,6 +18,10 @@ from lulesh.results import Results
 import pgashalo as ph
 
 CASES = json.loads(Path(__file__).with_name("reference.json").read_text())
+
+
+def parse(words, ranks):
+    return options_of(build_parser().parse_args(words), ranks)
 
 
 def regions_of(problem, box=None):

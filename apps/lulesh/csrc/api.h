@@ -43,6 +43,7 @@ typedef struct {
     lulesh_array gradient[3]; /* g_a, with one ghost layer along a */
     lulesh_array region;      /* int32_t; all the others are double */
     double *found;
+    int threads; /* the results have the same bits for any number */
 } lulesh_block;
 
 /* The phases of a cycle. Nodal forces are summed between blocks after the first, and the

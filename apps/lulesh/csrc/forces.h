@@ -37,12 +37,14 @@ INLINE void zone_forces(vector f[MODES], const vector x[MODES], const vector u[M
 }
 
 /* Add a strip's forces to its nodes. What a zone gives to its high-x side moves up a lane; the
- * last lane waits in `carry` for the next vector. Lanes of padding have no force. */
+ * last lane waits in `carry` for the next vector. Lanes of padding have no force.
+ * Only the planes of nodes that `sides` names, the one below and the one above, are touched. */
 static void deposit(const lulesh_array *force, double *corner, vector (*restrict f)[MODES],
-                    int count, vector *restrict carry) {
+                    int count, vector *restrict carry, const int sides[2]) {
     for (int c = 0; c < AXES; c++, corner += force->component) {
         double *rows[4] = {corner, corner + force->row, corner + force->plane,
                            corner + force->plane + force->row};
+        const int wanted[2] = {sides[0], sides[1]};
         real before[4];
         EACH(m, 4) before[m] = carry[m].at[c];
         ROLLED for (int64_t s = 0; s < count; s++) {
@@ -60,7 +62,10 @@ static void deposit(const lulesh_array *force, double *corner, vector (*restrict
                     node[n] = even + odd;
                 }
             }
-            EACH(n, 4) store(rows[n] + s * LANES, load(rows[n] + s * LANES) + node[n]);
+            EACH(n, 4) {
+                double *at = rows[n] + s * LANES;
+                if (wanted[n / 2]) store(at, load(at) + node[n]);
+            }
         }
         EACH(m, 4) carry[m].at[c] = before[m];
     }
@@ -99,11 +104,14 @@ INLINE real strip_forces(vector f[][MODES], const lulesh_block *b, int64_t k, in
     return tangled;
 }
 
-static void add_forces(const lulesh_block *b) {
+/* A thread sums the forces on the nodes below each of its planes, so it also works out the plane of
+ * zones under its first. The top plane of nodes goes with the top plane of zones. */
+static void add_forces(const lulesh_block *b, planes mine) {
     /* 0.03 V0 W^(-1/3), but for the factor v^(-1/3) */
     const double hourglass_factor = HOURGLASS_STIFFNESS * b->zone_mass / cbrt(b->zone_mass);
     real tangled = splat(INFINITY);
-    for (int64_t k = 0; k < b->size[Z]; k++) {
+    for (int64_t k = mine.first - (mine.first > 0); k < mine.end; k++) {
+        const int sides[2] = {k >= mine.first, k + 1 < mine.end || mine.end == b->size[Z]};
         for (int64_t j = 0; j < b->size[Y]; j++) {
             vector carry[4] = {0}, f[STRIP + 1][MODES];
             for (int64_t i = 0; i < b->size[X]; i += STRIP_ZONES) {
@@ -113,9 +121,9 @@ static void add_forces(const lulesh_block *b) {
                     EACH(m, MODES) f[count][m] = (vector){0};
                     count++;
                 }
-                deposit(&b->force, element(&b->force, k, j, i), f, count, carry);
+                deposit(&b->force, element(&b->force, k, j, i), f, count, carry, sides);
             }
         }
     }
-    b->found[FOUND_TANGLED] = least_lane(tangled);
+    report(b, FOUND_TANGLED, least_lane(tangled));
 }

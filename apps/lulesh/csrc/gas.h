@@ -163,6 +163,8 @@ static void update_gas(const lulesh_block *block) {
     int count = 0;
     rates fastest = {splat(0), splat(0)};
     real viscous = splat(INFINITY);
+    /* The regions make some planes dearer than others. */
+#pragma omp for schedule(dynamic) nowait
     for (int64_t k = 0; k < b.size[Z]; k++) {
         for (int64_t j = 0; j < b.size[Y]; j++) {
             for (int64_t i = 0; i < b.size[X]; i += LANES) {
@@ -179,7 +181,8 @@ static void update_gas(const lulesh_block *block) {
     }
     finish_batch(block, batch, count, &fastest);
     double signal = most_lane(fastest.signal), swelling = most_lane(fastest.swelling);
-    b.found[FOUND_COURANT] = signal > 0 ? fmin(1 / sqrt(signal), NO_LIMIT) : NO_LIMIT;
-    b.found[FOUND_HYDRO] = swelling > 0 ? MOST_VOLUME_CHANGE / (swelling + 1 / NO_LIMIT) : NO_LIMIT;
-    b.found[FOUND_VISCOUS] = least_lane(viscous);
+    report(block, FOUND_COURANT, signal > 0 ? fmin(1 / sqrt(signal), NO_LIMIT) : NO_LIMIT);
+    report(block, FOUND_HYDRO,
+           swelling > 0 ? MOST_VOLUME_CHANGE / (swelling + 1 / NO_LIMIT) : NO_LIMIT);
+    report(block, FOUND_VISCOUS, least_lane(viscous));
 }

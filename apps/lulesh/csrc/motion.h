@@ -102,18 +102,22 @@ INLINE real measure_zones(const lulesh_block *b, int64_t k, int64_t j, int64_t i
     return inverted;
 }
 
-static void move_mesh(const lulesh_block *block, double dt) {
+static void move_mesh(const lulesh_block *block, planes mine, double dt) {
     const lulesh_block b = *block;
     real inverted = splat(INFINITY);
     /* A row of zones is measured while its nodes are still in the cache. The nodes must be a row
      * ahead, though: a load that straddles two pending stores stalls. */
-    for (int64_t k = 0; k <= b.size[Z]; k++) {
+    for (int64_t k = mine.first; k <= mine.end; k++) {
+        const int moves = k < mine.end || k == b.size[Z]; /* or it is the next thread's first */
         for (int64_t j = 0; j <= b.size[Y] + 1; j++) {
-            if (j <= b.size[Y]) move_nodes(&b, k, j, dt);
-            if (k == 0 || j < 2) continue;
+            if (moves && j <= b.size[Y]) move_nodes(&b, k, j, dt);
+            if (k == mine.first || j < 2) continue;
             for (int64_t i = 0; i < b.size[X]; i += STRIP_ZONES)
                 inverted = measure_zones(block, k - 1, j - 2, i, dt, inverted);
         }
+        if (k == mine.first) {
+#pragma omp barrier
+        }
     }
-    b.found[FOUND_INVERTED] = least_lane(inverted);
+    report(block, FOUND_INVERTED, least_lane(inverted));
 }

@@ -1,0 +1,68 @@
+"""A grid field as files hold it: each point once, in C order, with the components last."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..arrays.field import Block, Field
+from ..arrays.mesh import MeshField
+from ..datatypes import Array
+from ..errors import Error
+from ..geometry.box import Box, Widths
+from ..geometry.holdings import Holdings
+from ..runtime.context import Context
+
+
+def context_of(fields: Sequence[Any], what: str) -> Context:
+    """The context of the first open field. `check_fields` then has all ranks judge the rest."""
+    for field in fields:
+        if isinstance(field, Field | MeshField) and not field.closed:
+            return field.inner.context
+    check_fields(fields, what)
+    raise Error(f"{what} needs at least one field")
+
+
+def check_fields(fields: Sequence[Any], what: str) -> None:
+    """Refuse anything but open fields of one communicator."""
+    for field in fields:
+        if not isinstance(field, Field | MeshField):
+            raise Error(f"{what} takes fields of a Grid or a Mesh, not {type(field).__name__}")
+        if field.closed:
+            raise Error(f"field {field.name!r} is closed")
+        if field.inner.context is not fields[0].inner.context:
+            raise Error(f"fields {fields[0].name!r} and {field.name!r} are of different ranks")
+
+
+def check_names(fields: Sequence[Field | MeshField], what: str) -> list[str]:
+    """The fields' names, if they differ."""
+    names = [field.name for field in fields]
+    if len(set(names)) < len(names):
+        raise Error(f"the fields of {what} need different names, not {names}")
+    return names
+
+
+def component_shape(field: Field) -> tuple[int, ...]:
+    """The lengths of the component axes."""
+    return () if field.components is None else (field.components,)
+
+
+def points(field: Field, block: Block, box: Box) -> Array:
+    """A view of some of a block's points, with any components last."""
+    view = block.data[field.inner.layout.index(box.within(block.box.lo))]
+    return view if field.component_axis is None else np.moveaxis(view, field.component_axis, -1)
+
+
+def holdings_of(field: Field, beyond: Widths) -> Holdings:
+    """Which block answers for each point, those `beyond` the walls included."""
+    return Holdings(field.grid.partition, field.grid.periodic, field.staggered, beyond)
+
+
+def owned(field: Field, beyond: Widths) -> Iterator[tuple[Block, Box]]:
+    """This rank's points. Where blocks overlap the last one counts, as in `gather`."""
+    holdings = holdings_of(field, beyond)
+    for block in field.blocks:
+        for box in holdings.unique(block.index, holdings.held(block.index), lambda k: -k):
+            yield block, box
