@@ -18,6 +18,8 @@ from ..arrays.field import Field
 from ..checks import is_sequence, one_of, seconds, whole_number
 from ..datatypes import op_code, plain_dtype
 from ..errors import Error, Timeout
+from ..files import check_writable
+from ..memory.capacity import require
 from ..memory.shared import allocate_array, round_up
 from ..plan.plan import Replayable
 from ..runtime.collectives import least
@@ -27,18 +29,22 @@ from ..runtime.resource import Resource
 from ..transport.choice import transport_name
 from ..transport.link import LINE
 from . import trace
-from .alarm import Alarm
-from .data import UFUNCS, Buffers, Reduction
+from .data import UFUNCS, Buffers, Reduction, Ring, Tally
+from .engines import Engines
 from .nodes import Step
+from .notices import Notices
 from .order import serial_order
-from .scheduler import Pool, Scheduler
-from .tasks import Datum, Read, Task, TaskList, refuse_aliases
+from .scheduler import Crew, Scheduler, ThreadedScheduler
+from .tasks import Datum, Declaration, Read, Task, TaskList, refuse_aliases
 from .wiring import EACH_RUN, Transfers, Wiring
 
 Reads = Datum | Read | Sequence[Datum | Read]
 Writes = Datum | Sequence[Datum]
 After = Task | Reduction | Sequence[Task | Reduction]
 Shape = int | Sequence[int]
+
+MOST_WORKERS = MOST_BUFFERS = 1024
+MOST_AXES = 30
 
 
 class Graph(Resource):
@@ -59,10 +65,12 @@ class Graph(Resource):
         with borrowed(comm) as context:
             with context.together("Graph") as facts:
                 facts["transport"] = transport = transport_name(transport)
-                self._workers, self._timeout = whole_number(workers, "workers"), seconds(timeout)
+                self._workers = _at_most(MOST_WORKERS, whole_number(workers, "workers"), "workers")
+                self._timeout = seconds(timeout)
             super().__init__(context)
         self._tasks = TaskList(context)
-        self._transfers = Transfers(context, transport)
+        self._engines, self._crew = Engines(context, transport), Crew(self._workers)
+        self._shifts: dict[Ring, int] = {}  # in each step
         self._scheduler: Scheduler | None = None  # once built
         self._steps: list[Step] = []  # the first of a run, and then the others if they differ
         self._steps_left = 0
@@ -85,7 +93,7 @@ class Graph(Resource):
         """
         with self._declaring("Graph.task") as facts:
             task = self._tasks.new(facts, name or _name_of(function), reads, writes, after)
-            task._call(function)
+            task.set_function(function)
         return self._add(task)
 
     def reduce(
@@ -107,12 +115,16 @@ class Graph(Resource):
         """
         with self._declaring("Graph.reduce") as facts:
             task = self._tasks.new(facts, name or _name_of(function), reads, writes, after)
-            task._call(function)
+            task.set_function(function)
             kind = plain_dtype(dtype)
             op_code(one_of(op, UFUNCS, "op"), [kind])
             facts.update(op=op, shape=_shape(shape), dtype=kind)
-            blocks = next((len(d.blocks) for d in task._data if isinstance(d, Field)), 1)
-            reduction = task._reduction = Reduction(op, facts["shape"], kind, blocks, initial)
+            blocks = next((len(d.blocks) for d in task.data if isinstance(d, Field)), 1)
+        # Besides the parts: the total, its echo, and the values of this step and the last.
+        nbytes = (blocks + 4) * math.prod(facts["shape"]) * kind.itemsize
+        require(self._context, nbytes, f"the reduction {task.name!r}")
+        with self._context.together("Graph.reduce"):
+            reduction = task.reduction = Reduction(Tally(op, facts["shape"], kind, blocks, initial))
         self._add(task)
         return reduction
 
@@ -128,12 +140,14 @@ class Graph(Resource):
         with self._declaring("Graph.buffers") as facts:
             extent = _shape(shape)
             facts["dtype"] = kind = plain_dtype(dtype)
-            facts["count"] = count = whole_number(count, "count", 2)
+            facts["count"] = count = _at_most(
+                MOST_BUFFERS, whole_number(count, "count", 2), "count"
+            )
         nbytes = math.prod(extent) * kind.itemsize
         pitch = round_up(nbytes, LINE)
         memory = allocate_array(self._context, count * pitch, f"buffers {name!r}")
         arrays = [memory[k * pitch :][:nbytes].view(kind).reshape(extent) for k in range(count)]
-        return Buffers(self._tasks, arrays, str(name))
+        return Buffers(Ring(self._tasks, arrays), str(name))
 
     def shift(
         self, buffers: Buffers, to: int | None, *, after: After = (), name: str | None = None
@@ -159,7 +173,7 @@ class Graph(Resource):
             for rank, theirs in senders.items():
                 if theirs != shape:
                     raise Error(f"rank {rank} shifts shape {theirs} into buffers of shape {shape}")
-        task._shifted, task._ends = buffers, (to, next(iter(senders), None))
+        task.shifted, task.ends = buffers, (to, next(iter(senders), None))
         return self._add(task)
 
     def transfer(
@@ -177,9 +191,9 @@ class Graph(Resource):
                 raise Error(f"transfer takes a Plan or a Halo, not {type(plan).__name__}")
             self._tasks.require_mine(plan, f"the {type(plan).__name__}")
             task = self._tasks.new(facts, name, reads, writes, after)
-            if any(isinstance(datum, Buffers) for datum in task._data):
+            if any(isinstance(datum, Buffers) for datum in task.data):
                 raise Error("a plan has fixed addresses, so it cannot move buffers: use shift")
-            task._plan, facts["the plan"] = plan, plan.inner.number
+            task.plan, facts["the plan"] = plan, plan.inner.number
         return self._add(task)
 
     @contextmanager
@@ -191,13 +205,13 @@ class Graph(Resource):
             facts["the graph"] = self.inner.number
             yield facts
 
-    def _add(self, task: Task) -> Task:
+    def _add(self, task: Declaration) -> Task:
         """Keep `task`. The graph is closed along with anything that it uses."""
         self._tasks.add(task)
-        for parent in (*task._data, task._plan):
+        for parent in (*task.data, task.plan):
             if isinstance(parent, Resource) and parent.inner.context is self._context:
                 self._lifetime.end_with(parent.inner.lifetime)
-        return task
+        return task.handle
 
     def build(self) -> None:
         """Order the tasks and set the transfers up. The first `run` does this if need be.
@@ -207,21 +221,23 @@ class Graph(Resource):
         self._require_usable()
         if self._scheduler:
             return
-        context, transfers = self._context, self._transfers
+        context, transfers = self._context, Transfers(self._context, self._engines)
         with self._declaring("Graph.build"):
             order = serial_order(self._tasks.tasks)
             refuse_aliases(order)
         try:
             transfers.connect(order)
         except Error:
-            transfers.free()
+            self._engines.free()
             raise
         kinds = (True, False) if EACH_RUN in transfers.halos else (True,)
         self._steps = [Wiring(order, transfers, first=first).step for first in kinds]
-        self._alarm = Alarm(context, transfers.neighbours)
-        common = (context, self._alarm, self._timeout)
-        self._scheduler = Pool(*common, self._workers) if self._workers else Scheduler(*common)
-        for action in (transfers.free, self._alarm.free, self._scheduler.stop):
+        self._notices = Notices(context, transfers.neighbours)
+        common = (context, self._notices, self._timeout)
+        threaded = ThreadedScheduler(*common, self._crew) if self._workers else None
+        self._scheduler, self._shifts = threaded or Scheduler(*common), transfers.shifts
+        # None of these knows the tasks, whose functions may well refer to this graph.
+        for action in (self._engines.free, self._notices.free, self._crew.stop):
             self._lifetime.at_end(action)
 
     def run(self, steps: int = 1) -> None:
@@ -257,8 +273,8 @@ class Graph(Resource):
                     scheduler.begin(self._steps[0])
                 while self._steps_left:
                     scheduler.finish()
-                    for buffers, shifts in self._transfers.shifts.items():
-                        buffers._turn = buffers._index(shifts)
+                    for ring, shifts in self._shifts.items():
+                        ring.end_step(shifts)
                     self._steps_left -= 1
                     if self._steps_left:
                         scheduler.begin(self._steps[-1])
@@ -275,8 +291,8 @@ class Graph(Resource):
             where = f"in task {node.name!r}{block}, {where}"
             error.add_note(f"raised {where}")
         self._failure = f"{type(error).__name__} {where}: {error}"
-        scheduler.stop()
-        self._alarm.sound(self._failure)
+        self._crew.stop()
+        self._notices.sound(self._failure)
         if not isinstance(error, KeyboardInterrupt):
             scheduler.settle()
 
@@ -291,7 +307,7 @@ class Graph(Resource):
                 raise Error("this Graph is already being traced")
             file = Path(path).absolute()
             if context.rank == 0:
-                trace.check_writable(file)
+                check_writable(file)
         # The ranks of a node share a clock; nodes are aligned by the collective call just made.
         origin = least(context.node, perf_counter_ns())
         events = scheduler.events = []
@@ -308,6 +324,7 @@ class Graph(Resource):
 
     def _free(self) -> None:
         self._scheduler, self._steps, self._tasks = None, [], TaskList(self._context)
+        self._shifts = {}
 
 
 def _name_of(function: Any) -> str:
@@ -315,6 +332,16 @@ def _name_of(function: Any) -> str:
     return str(getattr(function, "__name__", type(function).__name__))
 
 
+def _at_most(limit: int, number: int, what: str) -> int:
+    if number > limit:
+        raise Error(f"{what} must be at most {limit}, not {number}")
+    return number
+
+
 def _shape(shape: Any) -> tuple[int, ...]:
     lengths = shape if is_sequence(shape) else [shape]
-    return tuple(whole_number(length, "each entry of shape") for length in lengths)
+    _at_most(MOST_AXES, len(lengths), "the number of axes")
+    extent = tuple(whole_number(length, "each entry of shape") for length in lengths)
+    if math.prod(filter(None, extent)) >= 2**56:
+        raise Error(f"shape {extent} is too large for any memory")
+    return extent

@@ -9,25 +9,25 @@ from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from ..errors import Error
-from .tasks import Datum, Task, describe
+from .tasks import Datum, Declaration, describe
 
 # For each task's number: those that must run before it, each with the reason.
 Edges = list[dict[int, str]]
 
 
-def serial_order(tasks: Sequence[Task]) -> list[Task]:
+def serial_order(tasks: Sequence[Declaration]) -> list[Declaration]:
     """An order in which to run `tasks` one by one. Any other that is allowed gives the same."""
     data: dict[int, Datum] = {}
     writers: dict[int, list[int]] = defaultdict(list)
     for k, task in enumerate(tasks):
-        for datum in [*task._writes, *filter(None, [task._reduction])]:
+        for datum in [*task.writes, *filter(None, [task.reduction])]:
             data[id(datum)] = datum
             writers[id(datum)].append(k)
     names = {key: describe(datum, tasks) for key, datum in data.items()}
-    reads = [(k, read, id(read.data)) for k, task in enumerate(tasks) for read in task._reads]
+    reads = [(k, read, id(read.data)) for k, task in enumerate(tasks) for read in task.reads]
     number = {task: k for k, task in enumerate(tasks)}
 
-    edges: Edges = [{number[other]: "is declared after" for other in t._after} for t in tasks]
+    edges: Edges = [{number[other]: "is declared after" for other in t.after} for t in tasks]
     for k, read, key in reads:
         for writer in writers.get(key, ()):
             if read.old and writer != k:
@@ -52,7 +52,7 @@ def serial_order(tasks: Sequence[Task]) -> list[Task]:
     return [tasks[k] for k in order]
 
 
-def _sorted(edges: Edges, tasks: Sequence[Task]) -> list[int]:
+def _sorted(edges: Edges, tasks: Sequence[Declaration]) -> list[int]:
     """The numbers in an order that obeys `edges`, and otherwise that of the declarations."""
     sorter = TopologicalSorter(dict(enumerate(edges)))
     try:

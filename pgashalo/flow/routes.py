@@ -75,7 +75,7 @@ class Ghosts:
 
 def shift_routes(buffers: Buffers, rank: int, to: int | None, source: int | None) -> list[Route]:
     """Route k moves the block from array k into the next, on rank `to`."""
-    arrays, label = buffers._arrays, f"buffers {buffers.name!r}"
+    arrays, label = buffers.inner.arrays, f"buffers {buffers.name!r}"
     # A rank that nobody sends to keeps its block.
     targets = [r for r in (to, rank if source is None else None) if r is not None]
     return [

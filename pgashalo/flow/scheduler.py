@@ -8,15 +8,18 @@ from __future__ import annotations
 
 import contextlib
 import threading
+import weakref
 from collections import deque
+from collections.abc import Callable
 from heapq import heappop, heappush
 from queue import Empty, SimpleQueue
 from time import perf_counter_ns
 
+from ..errors import Error
 from ..notify import Waiter, in_flight
 from ..runtime.context import Context
-from .alarm import Alarm
 from .nodes import Exchange, Node, Step
+from .notices import Notices
 from .trace import Event
 
 
@@ -32,8 +35,8 @@ class Flight:
 class Scheduler:
     """Runs steps on the calling thread alone."""
 
-    def __init__(self, context: Context, alarm: Alarm, timeout: float | None) -> None:
-        self._context, self._alarm, self._timeout = context, alarm, timeout
+    def __init__(self, context: Context, notices: Notices, timeout: float | None) -> None:
+        self._context, self._notices, self._timeout = context, notices, timeout
         self.events: list[Event] | None = None  # a list while a trace is being taken
         self.failure: tuple[Node, BaseException] | None = None  # the first that a task raised
         self._nodes: list[Node] = []
@@ -66,9 +69,6 @@ class Scheduler:
 
     def settle(self) -> None:
         """After a failure: return once no task is running."""
-
-    def stop(self) -> None:
-        """End the threads."""
 
     def _call(self, node: Node, thread: int) -> None:
         events = self.events
@@ -147,37 +147,72 @@ class Scheduler:
             self._record("waiting", 0, began)
 
     def _explain(self) -> str:
-        return "; ".join(f"{f.node.name}: {f.engine._explain()}" for f in self._flights)
+        return "; ".join(f"{f.node.name}: {f.engine.explain()}" for f in self._flights)
 
     def _check(self) -> None:
         try:
             for flight in self._flights:
-                flight.engine._check_neighbours()
+                flight.engine.check_neighbours()
         finally:
-            self._alarm.check()  # if a rank failed before it left, that says more
+            self._notices.check()  # if a rank failed before it left, that says more
 
 
-class Pool(Scheduler):
+class Crew:
+    """Worker threads. One that is idle does not keep the scheduler, nor through it the graph."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self.lock = threading.Lock()  # guards the scheduler's counts and heap
+        self.work = threading.Condition(self.lock)
+        self.stopped = False
+        self._threads: list[threading.Thread] = []
+
+    def start(self, serve: Callable[[int], None]) -> None:
+        """Have each thread call the method `serve`, under the lock, whenever there is `work`."""
+        while (number := len(self._threads) + 1) <= self._size:
+            arguments = (weakref.WeakMethod(serve), number)
+            thread = threading.Thread(None, self._live, f"worker {number}", arguments, daemon=True)
+            try:
+                thread.start()
+            except RuntimeError as error:
+                raise Error(f"cannot start worker {number} of {self._size}: {error}") from None
+            self._threads.append(thread)
+
+    def _live(self, method: weakref.WeakMethod[Callable[[int], None]], number: int) -> None:
+        with self.lock:
+            while not self.stopped and (serve := method()):
+                serve(number)
+                del serve
+                if not self.stopped:
+                    self.work.wait()
+
+    def stop(self) -> None:
+        """Let the threads end, once their calls have returned."""
+        with self.lock:
+            self.stopped = True
+            self.work.notify_all()
+
+    def join(self) -> None:
+        """Wait for that."""
+        for thread in self._threads:
+            thread.join()
+
+
+class ThreadedScheduler(Scheduler):
     """Runs the calls on worker threads, which take them from the heap themselves."""
 
-    def __init__(self, context: Context, alarm: Alarm, timeout: float | None, workers: int) -> None:
-        super().__init__(context, alarm, timeout)
-        self._lock = threading.Lock()  # guards the counts and the heap
-        self._work = threading.Condition(self._lock)
+    def __init__(
+        self, context: Context, notices: Notices, timeout: float | None, crew: Crew
+    ) -> None:
+        super().__init__(context, notices, timeout)
+        self._crew, self._lock, self._work = crew, crew.lock, crew.work
         self._bell: SimpleQueue[None] = SimpleQueue()  # wakes the calling thread
         self._running = 0
-        self._stopped = False
         # While tasks run, the calling thread sleeps between polls, and leaves them the cores.
         self._polite = Waiter(context.waiter.poll, crowded=True)
-        self._threads = [
-            threading.Thread(target=self._serve, args=(k,), name=f"worker {k}", daemon=True)
-            for k in range(1, workers + 1)
-        ]
 
     def begin(self, step: Step) -> None:
-        for thread in self._threads:
-            if thread.ident is None:
-                thread.start()
+        self._crew.start(self._serve)
         with self._lock:
             super().begin(step)
 
@@ -228,36 +263,25 @@ class Pool(Scheduler):
             self._release(node)
 
     def _serve(self, thread: int) -> None:
-        ready = self._ready
-        with self._lock:
-            while not self._stopped:
-                if not ready or self.failure:
-                    self._work.wait()
-                    continue
-                node = self._nodes[heappop(ready)]
-                if ready:
-                    self._work.notify()
-                self._running += 1
-                self._lock.release()
-                try:
-                    self._call(node, thread)
-                except BaseException:  # it is in `failure`, which the calling thread raises
-                    self._lock.acquire()
-                else:
-                    self._lock.acquire()
-                    self._release(node)
-                self._running -= 1
-                idle = not self._running and (self._stopped or not ready)
-                if (idle or self._startable or self.failure) and self._bell.empty():
-                    self._bell.put(None)
-
-    def stop(self) -> None:
-        with self._lock:
-            self._stopped = True
-            self._work.notify_all()
+        """Make calls while any are ready. The lock is held, but for during them."""
+        ready, crew = self._ready, self._crew
+        while ready and not (self.failure or crew.stopped):
+            node = self._nodes[heappop(ready)]
+            if ready:
+                self._work.notify()
+            self._running += 1
+            self._lock.release()
+            try:
+                self._call(node, thread)
+            except BaseException:  # it is in `failure`, which the calling thread raises
+                self._lock.acquire()
+            else:
+                self._lock.acquire()
+                self._release(node)
+            self._running -= 1
+            idle = not self._running and (crew.stopped or not ready)
+            if (idle or self._startable or self.failure) and self._bell.empty():
+                self._bell.put(None)
 
     def settle(self) -> None:
-        self.stop()
-        for thread in self._threads:
-            if thread.ident is not None:
-                thread.join()
+        self._crew.join()

@@ -43,28 +43,35 @@ class Read:
 class Task:
     """A task of a graph, to be named in `after=`. `name` appears in messages and traces."""
 
-    def __init__(self, name: str, reads: list[Read], writes: list[Datum], after: list[Task]):
+    def __init__(self, name: str) -> None:
         self.name = name
-        self._reads, self._writes, self._after = reads, writes, after
-        # Once each, in the order of the function's arguments.
-        self._data = list({id(d): d for d in [*(r.data for r in reads), *writes]}.values())
-        # What the task does: it calls a function, replays a plan, or shifts buffers.
-        self._function: Callable[..., Any] | None = None
-        self._reduction: Reduction | None = None
-        self._plan: Replayable | None = None
-        self._shifted: Buffers | None = None
-        self._ends: tuple[int | None, int | None] = (None, None)  # a shift's target and source
 
     def __repr__(self) -> str:
         return f"<Task {self.name!r}>"
 
-    @property
-    def _grid(self) -> Grid | None:
-        """The grid on whose blocks the function runs; None if it runs once on each rank."""
-        grids = [datum.grid for datum in self._data if isinstance(datum, Field)]
-        return grids[0] if grids and self._function else None
 
-    def _call(self, function: Any) -> None:
+class Declaration:
+    """What a task reads, writes and does. The program gets only its `handle`."""
+
+    def __init__(self, name: str, reads: list[Read], writes: list[Datum], after: list[Declaration]):
+        self.name, self.handle = name, Task(name)
+        self.reads, self.writes, self.after = reads, writes, after
+        # Once each, in the order of the function's arguments.
+        self.data = list({id(d): d for d in [*(r.data for r in reads), *writes]}.values())
+        # What the task does: it calls a function, replays a plan, or shifts buffers.
+        self.function: Callable[..., Any] | None = None
+        self.reduction: Reduction | None = None
+        self.plan: Replayable | None = None
+        self.shifted: Buffers | None = None
+        self.ends: tuple[int | None, int | None] = (None, None)  # a shift's target and source
+
+    @property
+    def grid(self) -> Grid | None:
+        """The grid on whose blocks the function runs; None if it runs once on each rank."""
+        grids = [datum.grid for datum in self.data if isinstance(datum, Field)]
+        return grids[0] if grids and self.function else None
+
+    def set_function(self, function: Any) -> None:
         """Make this a task that calls `function`, if that can take the task's data."""
         if not callable(function):
             raise Error(f"a task needs a function, not {function!r}")
@@ -72,18 +79,18 @@ class Task:
             raise Error(
                 f"task {self.name!r} is a generator or a coroutine: a call would not run it"
             )
-        self._function = function
-        fields = [datum for datum in self._data if isinstance(datum, Field)]
+        self.function = function
+        fields = [datum for datum in self.data if isinstance(datum, Field)]
         for field in fields:
             if field.grid is not fields[0].grid:
                 raise Error(f"fields {fields[0].name!r} and {field.name!r} are not of one grid")
         try:
-            inspect.signature(function).bind(*self._data)
+            inspect.signature(function).bind(*self.data)
         except ValueError:  # a built-in function need not have a signature
             pass
         except TypeError as error:
             raise Error(
-                f"task {self.name!r} is given {len(self._data)} arguments, one for each thing that "
+                f"task {self.name!r} is given {len(self.data)} arguments, one for each thing that "
                 f"it reads or writes, but its function cannot take them: {error}"
             ) from None
 
@@ -93,33 +100,35 @@ class TaskList:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self.tasks: list[Task] = []
+        self.tasks: list[Declaration] = []
         self._names: dict[str, int] = {}  # for each, the first suffix that may be free
-        self._known: dict[int, Task] = {}  # by its id, and by that of its reduction
+        self._known: dict[int, Declaration] = {}  # by the id of its handle or reduction
         self._numbers: dict[int, int] = {}  # of the data, by id, which ranks can compare
 
-    def new(self, facts: dict[str, Any], name: str, reads: Any, writes: Any, after: Any) -> Task:
+    def new(
+        self, facts: dict[str, Any], name: str, reads: Any, writes: Any, after: Any
+    ) -> Declaration:
         """A checked task, for `add`. `facts` gets what all ranks must agree on."""
         for other in as_list(after, "after"):
             if id(other) not in self._known:
                 raise Error(f"after takes tasks and reductions of this graph, not {other!r}")
-        task = Task(
+        task = Declaration(
             self._unused(str(name)),
             [checked_read(entry) for entry in as_list(reads, "reads")],
             [checked_datum(entry, "writes") for entry in as_list(writes, "writes")],
             [self._known[id(other)] for other in as_list(after, "after")],
         )
         tags = {}
-        for k, datum in enumerate(task._data):
+        for k, datum in enumerate(task.data):
             self._check_use(task, datum)
             number = self._numbers.get(id(datum), len(self._numbers) + k)
             tags[id(datum)] = (
                 f"field {datum.inner.number}" if isinstance(datum, Field) else f"data {number}"
             )
         facts["the task"] = task.name
-        facts["reads"] = [(tags[id(r.data)], r.ghosts, r.stencil, bool(r.old)) for r in task._reads]
-        facts["writes"] = [tags[id(datum)] for datum in task._writes]
-        facts["after"] = [other.name for other in task._after]
+        facts["reads"] = [(tags[id(r.data)], r.ghosts, r.stencil, bool(r.old)) for r in task.reads]
+        facts["writes"] = [tags[id(datum)] for datum in task.writes]
+        facts["after"] = [other.name for other in task.after]
         return task
 
     def _unused(self, name: str) -> str:
@@ -129,12 +138,12 @@ class TaskList:
             self._names[name] += 1
         return numbered
 
-    def add(self, task: Task) -> None:
+    def add(self, task: Declaration) -> None:
         """Keep `task`, once all ranks have accepted it."""
         self.tasks.append(task)
         self._names[task.name] = 2
-        self._known[id(task)] = self._known[id(task._reduction or task)] = task
-        for datum in task._data:
+        self._known[id(task.reduction or task.handle)] = task
+        for datum in task.data:
             self._numbers.setdefault(id(datum), len(self._numbers))
 
     def require_mine(self, resource: Resource, what: str) -> None:
@@ -143,17 +152,17 @@ class TaskList:
         if resource.inner.context is not self._context:
             raise Error(f"{what} is on another communicator than the graph: give Graph that one")
 
-    def _check_use(self, task: Task, datum: Datum) -> None:
-        reads = [read for read in task._reads if read.data is datum]
-        writes = sum(other is datum for other in task._writes)
+    def _check_use(self, task: Declaration, datum: Datum) -> None:
+        reads = [read for read in task.reads if read.data is datum]
+        writes = sum(other is datum for other in task.writes)
         if isinstance(datum, Field):
             self.require_mine(datum, f"field {datum.name!r}")
-        elif isinstance(datum, Buffers) and datum._owner is not self:
+        elif isinstance(datum, Buffers) and datum.inner.owner is not self:
             raise Error(f"buffers {datum.name!r} belong to another graph")
         elif isinstance(datum, Reduction):
             if writes or id(datum) not in self._known:
                 raise Error("a reduction can only be read, and only by tasks of its own graph")
-            if reads[0].old and datum._value is None:
+            if reads[0].old and datum.inner.value is None:
                 raise Error("to be read with old=True, a reduction needs initial=")
         if len(reads) > 1 or writes > 1:
             raise Error(f"task {task.name!r} lists {describe(datum, self.tasks)} twice")
@@ -195,21 +204,21 @@ def checked_read(entry: Any) -> Read:
     return replace(read, ghosts=widths if np.any(widths) or any(field.staggered) else None)
 
 
-def describe(datum: Datum, tasks: Sequence[Task]) -> str:
+def describe(datum: Datum, tasks: Sequence[Declaration]) -> str:
     """`datum` as messages name it."""
     if isinstance(datum, Field | MeshField):
         return f"field {datum.name!r}"
     if isinstance(datum, Buffers):
         return f"buffers {datum.name!r}"
     if isinstance(datum, Reduction):
-        return f"the result of {next(t.name for t in tasks if t._reduction is datum)!r}"
+        return f"the result of {next(t.name for t in tasks if t.reduction is datum)!r}"
     return f"an array of shape {datum.shape}"
 
 
-def refuse_aliases(tasks: Sequence[Task]) -> None:
+def refuse_aliases(tasks: Sequence[Declaration]) -> None:
     """Data is told apart by identity, so two names for memory that is written would race."""
-    users = {id(datum): (datum, task) for task in reversed(tasks) for datum in task._data}
-    written = {id(datum) for task in tasks for datum in task._writes}
+    users = {id(datum): (datum, task) for task in reversed(tasks) for datum in task.data}
+    written = {id(datum) for task in tasks for datum in task.writes}
     views = [(*_bounds(v), key, v) for key, (datum, _) in users.items() for v in _views(datum)]
     # In the order of their addresses, each view meets only those whose bounds overlap its own.
     reaching: list[tuple[int, int, Array]] = []
@@ -239,5 +248,5 @@ def _views(datum: Datum) -> list[Array]:
     if isinstance(datum, MeshField):
         return [datum.data]
     if isinstance(datum, Buffers):
-        return datum._arrays
+        return datum.inner.arrays
     return [] if isinstance(datum, Reduction) else [datum]

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..errors import Error
+from ..files import write_text
 
 FORMAT_VERSION = 1
 FIRST_TRANSFER_TRACK = 1000
@@ -24,17 +23,11 @@ class Event(NamedTuple):
     block: int | None
 
 
-def check_writable(path: Path) -> None:
-    """Refuse a path before the run whose trace would be lost to it."""
-    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise Error(f"cannot write the trace to {path}")
-
-
 def write(path: Path, ranks: Sequence[tuple[int, Sequence[Event]]]) -> None:
     """Write each rank's events, counting time from that rank's origin."""
     records = [r for rank, part in enumerate(ranks) for r in _records(rank, *part)]
     trace = {"otherData": {"pgashalo": FORMAT_VERSION}, "traceEvents": records}
-    path.write_text(json.dumps(trace), encoding="utf-8")
+    write_text(path, json.dumps(trace))
 
 
 def _records(rank: int, origin: int, events: Sequence[Event]) -> Iterator[dict[str, Any]]:

@@ -14,14 +14,12 @@ from ..arrays.field import Field
 from ..datatypes import OPS
 from ..plan.engine import Engine
 from ..runtime.context import Context
-from ..runtime.mpi import MPI
-from ..transport.link import Round, Route
-from .data import Buffers, Reduction
+from ..transport.link import Round
+from .data import Buffers, Reduction, Ring, Tally
+from .engines import Engines
 from .nodes import Exchange, Hazards, Node, Step
 from .routes import Ghosts, Need, reduction_route, shift_routes
-from .tasks import Datum, Read, Task
-
-WHAT = "Graph"
+from .tasks import Datum, Declaration, Read
 
 # Ghosts are exchanged after the task that writes the field, or at one of these two places.
 EACH_STEP = -1  # when a step begins
@@ -37,15 +35,13 @@ class Halos(NamedTuple):
 
 
 class Transfers:
-    """The engines of a graph. `connect` and `free` are collective."""
+    """The engines of a graph, by what they serve. `connect` is collective."""
 
-    def __init__(self, context: Context, transport: str) -> None:
-        self._context, self._transport = context, transport
-        self._alone: Context | None = None
-        self._engines: list[Engine] = []
+    def __init__(self, context: Context, engines: Engines) -> None:
+        self._context, self._engines = context, engines
         self.halos: dict[int, Halos] = {}
-        self.exchanges: dict[Task, Exchange] = {}
-        self.shifts: dict[Buffers, int] = defaultdict(int)  # in each step
+        self.exchanges: dict[Declaration, Exchange] = {}
+        self.shifts: dict[Ring, int] = defaultdict(int)  # in each step
 
     @property
     def neighbours(self) -> set[int]:
@@ -54,21 +50,17 @@ class Transfers:
         engines += [halos.engine for halos in self.halos.values() if halos.engine]
         return {link.rank for engine in engines for link in engine.links} - {self._context.rank}
 
-    def connect(self, order: Sequence[Task]) -> None:
+    def connect(self, order: Sequence[Declaration]) -> None:
         """Make the engines that the tasks need."""
         for place, needs in sorted(_needs(order).items()):
             self.halos[place] = self._halos(needs)
         for task in order:
-            if task._plan:
-                self.exchanges[task] = Exchange(task._plan.inner.engine, task._plan.start)
-            elif task._shifted:
-                self.exchanges[task] = self._shift(task._shifted, *task._ends)
-            elif task._reduction:
-                self.exchanges[task] = self._reduce(task._reduction, task.name)
-
-    def _engine(self, routes: Sequence[Route]) -> Engine:
-        self._engines.append(Engine(self._context, routes, self._transport, WHAT))
-        return self._engines[-1]
+            if task.plan:
+                self.exchanges[task] = Exchange(task.plan.inner.engine, task.plan.start)
+            elif task.shifted:
+                self.exchanges[task] = self._shift(task.shifted, *task.ends)
+            elif task.reduction:
+                self.exchanges[task] = self._reduce(task.reduction.inner, task.name)
 
     def _halos(self, needs: Sequence[Need]) -> Halos:
         copies = {}
@@ -76,56 +68,47 @@ class Transfers:
             ghosts = [Ghosts(need, self._context.rank) for need in needs]
             for group in ghosts:
                 for block, round_ in group.copies.items():
-                    self._alone = self._alone or Context.acquire(MPI.COMM_SELF)
-                    self._engines.append(Engine(self._alone, [[round_]], "shm", WHAT))
-                    copies[group.field, block] = self._engines[-1]
+                    copies[group.field, block] = self._engines.local(round_)
         sends = [transfer for group in ghosts for transfer in group.sends]
         receives = [transfer for group in ghosts for transfer in group.receives]
-        engine = self._engine([[Round(sends, receives)]])
+        engine = self._engines.new([[Round(sends, receives)]])
         return Halos(ghosts, engine if engine.links else None, copies)
 
     def _shift(self, buffers: Buffers, to: int | None, source: int | None) -> Exchange:
-        engine = self._engine(shift_routes(buffers, self._context.rank, to, source))
-        earlier = self.shifts[buffers]
-        self.shifts[buffers] += 1
-        return Exchange(engine, lambda: engine.start(buffers._index(earlier), lib.PH_REPLACE))
+        engine = self._engines.new(shift_routes(buffers, self._context.rank, to, source))
+        ring = buffers.inner
+        earlier = self.shifts[ring]
+        self.shifts[ring] += 1
+        return Exchange(engine, lambda: engine.start(ring.index(earlier), lib.PH_REPLACE))
 
-    def _reduce(self, reduction: Reduction, name: str) -> Exchange:
+    def _reduce(self, tally: Tally, name: str) -> Exchange:
         rank, size = self._context.rank, self._context.size
-        total, echo = reduction._total, np.empty_like(reduction._total)
+        total, echo = tally.total, np.empty_like(tally.total)
         route = reduction_route(total, echo, rank, size, f"its part of {name!r}")
-        engine = self._engine([route or [Round((), ())]])
+        engine = self._engines.new([route or [Round((), ())]])
         is_guest = rank >= 1 << size.bit_length() - 1
 
         def start() -> None:
-            reduction._combine_blocks()
-            engine.start(0, lib.PH_REPLACE if is_guest else OPS[reduction._op])
+            tally.combine_blocks()
+            engine.start(0, lib.PH_REPLACE if is_guest else OPS[tally.op])
 
         def end() -> None:
             if is_guest:
                 total[...] = echo
-            reduction._publish()
+            tally.publish()
 
         return Exchange(engine, start, end)
 
-    def free(self) -> None:
-        """Give the engines back, and drop what is in flight."""
-        while self._engines:
-            self._engines.pop().free()
-        if self._alone:
-            self._alone.release()
-        self._alone, self.halos, self.exchanges = None, {}, {}
 
-
-def _needs(order: Sequence[Task]) -> dict[int, list[Need]]:
+def _needs(order: Sequence[Declaration]) -> dict[int, list[Need]]:
     """The ghosts to exchange at each place. One exchange serves until the next write."""
     written_at: dict[Field, int] = {}
     reads: dict[tuple[int, Field], list[Read]] = defaultdict(list)
     for place, task in enumerate(order):
-        for read in task._reads:
+        for read in task.reads:
             if isinstance(read.data, Field) and read.ghosts:
                 reads[written_at.get(read.data, EACH_STEP), read.data].append(read)
-        written_at |= {field: place for field in task._writes if isinstance(field, Field)}
+        written_at |= {field: place for field in task.writes if isinstance(field, Field)}
     needs = defaultdict(list)
     for (place, field), group in reads.items():
         last = reads.get((written_at.get(field, EACH_STEP), field))
@@ -137,10 +120,10 @@ def _needs(order: Sequence[Task]) -> dict[int, list[Need]]:
 class Wiring:
     """Lays a step's nodes out in the serial order, from which their dependences follow."""
 
-    def __init__(self, order: Sequence[Task], transfers: Transfers, *, first: bool) -> None:
+    def __init__(self, order: Sequence[Declaration], transfers: Transfers, *, first: bool) -> None:
         self._transfers, self._hazards = transfers, Hazards()
         self._nodes: list[Node] = []
-        self._of_task: dict[Task, list[Node]] = {}
+        self._of_task: dict[Declaration, list[Node]] = {}
         self._shifts: dict[Buffers, int] = defaultdict(int)  # so far in the step
         self._fills: dict[Hashable, list[Node]] = {}  # what brings a block's ghosts
         # These blocks go first, so that what the neighbours need from them can leave early.
@@ -154,8 +137,8 @@ class Wiring:
             self._add_halos(EACH_RUN)
         self._add_halos(EACH_STEP)
         for place, task in enumerate(order):
-            if task._function:
-                self._add_calls(task, place, task._function)
+            if task.function:
+                self._add_calls(task, place, task.function)
             else:
                 self._add_transfer(task, place)
             self._obey_after(task)
@@ -197,48 +180,47 @@ class Wiring:
             blocks = [b.index for b in datum.blocks] if block is None else [block]
             return [(datum, index) for index in blocks]
         if isinstance(datum, Buffers):
-            return [(datum, self._shifts[datum] % len(datum._arrays))]
+            return [(datum, self._shifts[datum] % len(datum.inner.arrays))]
         return [id(datum)]
 
-    def _access(self, node: Node, task: Task) -> None:
-        for read in task._reads:
+    def _access(self, node: Node, task: Declaration) -> None:
+        for read in task.reads:
             for place in self._places(read.data, node.block):
                 self._hazards.read(node, place)
                 for fill in self._fills.get(place, ()) if read.ghosts else ():
                     node.before.add(fill)
                     # Copied just ahead of their first reader, ghosts are still in its cache.
                     fill.priority = min(fill.priority or node.priority, node.priority)
-        for datum in task._writes:
+        for datum in task.writes:
             for place in self._places(datum, node.block):
                 self._hazards.write(node, place)
 
-    def _add_calls(self, task: Task, place: int, function: Callable[..., Any]) -> None:
-        blocks = {d: d.blocks for d in task._data if isinstance(d, Field)}
+    def _add_calls(self, task: Declaration, place: int, function: Callable[..., Any]) -> None:
+        blocks = {d: d.blocks for d in task.data if isinstance(d, Field)}
         indices = [block.index for block in next(iter(blocks.values()))] if blocks else [None]
         nodes = self._of_task[task] = []
         for k, index in enumerate(indices):
-            arguments = [blocks[d][k] if isinstance(d, Field) else d for d in task._data]
+            arguments = [blocks[d][k] if isinstance(d, Field) else d for d in task.data]
             call = self._bind(function, arguments)
-            if task._reduction:
-                call = partial(_contribute, task._reduction, k, call)
-            priority = (place, (task._grid, index) not in self._border, k)
+            if task.reduction:
+                call = partial(_contribute, task.reduction.inner, k, call)
+            priority = (place, (task.grid, index) not in self._border, k)
             nodes.append(self._add(task.name, priority, block=index, call=call))
             self._access(nodes[-1], task)
         if not nodes:  # on a rank without cells, the task still links those before and after it
             nodes.append(self._add(task.name, (place,), call=lambda: None))
-        if task._reduction:
+        if task.reduction:
             exchange = self._transfers.exchanges[task]
             total = self._add(f"reduction of {task.name}", (place,), exchange=exchange)
             total.before.update(nodes)
-            self._hazards.write(total, id(task._reduction))
+            self._hazards.write(total, id(task.reduction))
 
     def _bind(self, function: Callable[..., Any], arguments: list[Any]) -> Callable[[], Any]:
         """The call. Buffers and reductions are looked up each time, the rest once."""
 
         def getter(item: Any) -> Callable[[], Any]:
             if isinstance(item, Buffers):
-                shifts = self._shifts[item]
-                return lambda: item._arrays[item._index(shifts)]
+                return partial(item.inner.after, self._shifts[item])
             return (lambda: item.value) if isinstance(item, Reduction) else (lambda: item)
 
         if not any(isinstance(item, Buffers | Reduction) for item in arguments):
@@ -246,26 +228,26 @@ class Wiring:
         getters = [getter(item) for item in arguments]
         return lambda: function(*[get() for get in getters])
 
-    def _add_transfer(self, task: Task, place: int) -> None:
+    def _add_transfer(self, task: Declaration, place: int) -> None:
         node = self._add(task.name, (place,), exchange=self._transfers.exchanges[task])
         self._of_task[task] = [node]
-        if buffers := task._shifted:
+        if buffers := task.shifted:
             self._hazards.read(node, self._places(buffers, None)[0])
             self._shifts[buffers] += 1
         else:
-            self._hazards.write(node, task._plan)  # a plan has one exchange in flight at a time
+            self._hazards.write(node, task.plan)  # a plan has one exchange in flight at a time
         self._access(node, task)
 
-    def _obey_after(self, task: Task) -> None:
-        for other in task._after:
+    def _obey_after(self, task: Declaration) -> None:
+        for other in task.after:
             # A shift leaves the old block where it is, so it need not wait for its readers.
-            if any(read.data is task._shifted for read in other._reads):
+            if any(read.data is task.shifted for read in other.reads):
                 continue
             mine, theirs = self._of_task[task], self._of_task[other]
-            by_block = task._grid is not None and task._grid is other._grid
+            by_block = task.grid is not None and task.grid is other.grid
             for k, node in enumerate(mine):
                 node.before.update(theirs[k : k + 1] if by_block else theirs)
 
 
-def _contribute(reduction: Reduction, block: int, call: Callable[[], Any]) -> None:
-    reduction._store(block, call())
+def _contribute(tally: Tally, block: int, call: Callable[[], Any]) -> None:
+    tally.store(block, call())

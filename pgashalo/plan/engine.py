@@ -159,7 +159,7 @@ class Engine:
         if self.advance():
             return True
         self._context.waiter.poll()
-        self._check_neighbours()
+        self.check_neighbours()
         return False
 
     def wait(self, timeout: float | None) -> None:
@@ -183,14 +183,14 @@ class Engine:
         try:
             if self.uses_mpi:
                 waiter.until(
-                    self.advance, self._explain, timeout=timeout, check=self._check_neighbours
+                    self.advance, self.explain, timeout=timeout, check=self.check_neighbours
                 )
             else:
                 waiter.until(
                     lambda: lib.ph_linger(c, 0 if waiter.crowded else SPIN_NS, False) != RUNNING,
-                    self._explain,
+                    self.explain,
                     timeout=timeout,
-                    check=self._check_neighbours,
+                    check=self.check_neighbours,
                     nap=lambda nanoseconds: lib.ph_linger(c, nanoseconds, True),
                 )
         except BaseException:
@@ -226,14 +226,14 @@ class Engine:
         ]
         return f"rank {link.rank}, {verb} {' and '.join(parts)} (path: {link.path})"
 
-    def _explain(self) -> str:
+    def explain(self) -> str:
         missing = "; and for ".join(self._describe(link) for link in self.pending())
         return (
             f"in exchange {self.finished + 1} of a {self._what}, "
             f"rank {self._context.rank} waits for {missing}"
         )
 
-    def _check_neighbours(self) -> None:
+    def check_neighbours(self) -> None:
         notes = self._context.departures
         if notes.left:
             never = [r for r in notes.left if notes.never_finishes(r, self._serial, self.finished)]
@@ -242,7 +242,7 @@ class Engine:
                 awaited = {link.rank for link in self.pending()}
                 for rank in never:  # the first to leave is the cause; others may have followed it
                     if rank in awaited:
-                        raise RankLeft(f"rank {rank} has left the program: {self._explain()}")
+                        raise RankLeft(f"rank {rank} has left the program: {self.explain()}")
 
     def free(self) -> None:
         """Give everything back, and drop any exchange in flight. All ranks must be here."""

@@ -1,9 +1,12 @@
 """Bad graphs, failing tasks and absent ranks: an error on every rank, and never a hang."""
 
+import gc
 import os
 import signal
 import threading
 import time
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -97,12 +100,16 @@ def refused_when_declared(folder):
             "not defined for dtype": lambda: graph.reduce(anything, op="max", dtype=complex),
             "count must be": lambda: graph.buffers(3, count=1),
             "memory": lambda: graph.buffers(10**14),
+            "reduction 'anything 2' needs .* memory": lambda: graph.reduce(anything, shape=10**14),
+            "too large for any": lambda: graph.buffers((0, 10**30)),
+            "count must be at most": lambda: graph.buffers(0, count=10**9),
+            "workers must be at most": lambda: flow.Graph(workers=10**7),
             "another graph": lambda: graph.shift(foreign, 0),
             "has 2 ranks": lambda: graph.shift(token, 2),
             "all shift to rank 0": lambda: graph.shift(token, 0),
             "into buffers of shape": lambda: graph.shift(uneven, 1 - comm.rank),
             "takes a Plan": lambda: graph.transfer(u, u, v),
-            "cannot write the trace": lambda: graph.trace(f"{folder}/no/t.json").__enter__(),
+            "cannot write .*t.json": lambda: graph.trace(f"{folder}/no/t.json").__enter__(),
             "has been built": lambda: graph.task(anything),
             "steps must be": lambda: graph.run(-1),
             "no run that timed out": graph.wait,
@@ -217,7 +224,62 @@ def leave_early():
             graph.run()
 
 
+class Solver:
+    """Its graph's task is its own method, so the tasks refer back to the graph."""
+
+    def __init__(self, comm=None, **options):
+        import pgashalo as ph
+
+        grid = ph.Grid(8, periodic=True, blocks=(2,), comm=comm)
+        self.u, self.v, self.graph = grid.field(1), grid.field(), ph.flow.Graph(comm, **options)
+        for block in self.u.blocks:
+            block.interior[...] = np.arange(8)[block.slices]
+        self.graph.task(self.from_the_left, ph.flow.Read(self.u, ghosts=1), self.v)
+        self.graph.run()
+        for block in self.v.blocks:
+            assert (block.interior == np.roll(np.arange(8), 1)[block.slices]).all()
+
+    def from_the_left(self, u, v):
+        v.interior[...] = u.data[:-2]
+
+
+def dropped_graphs_are_freed():
+    import pgashalo as ph
+    from pgashalo.runtime.context import handles_in_use
+
+    def settled():
+        for _ in range(2):  # the graph, and then the fields that its engines held
+            gc.collect()
+            with ph.together():
+                pass
+        return handles_in_use()
+
+    before = settled()
+    for workers, transport in enumerate(TRANSPORTS):
+        threads = set(threading.enumerate())
+        graph = weakref.ref(Solver(workers=workers, transport=transport).graph)
+        crew = [t for t in set(threading.enumerate()) - threads if t.name.startswith("worker")]
+        time.sleep(0.02 * bool(workers))  # until they are idle
+        assert (settled(), graph(), len(crew)) == (before, None, workers)
+        for thread in crew:
+            thread.join(30)
+            assert not thread.is_alive()
+
+
+def threads_build_graphs_at_once():
+    import pgashalo as ph
+
+    def build(comm):
+        for _ in range(3):
+            Solver(comm).u.grid.close()
+
+    with ThreadPoolExecutor(3) as threads:
+        list(threads.map(build, [ph.world().Dup() for _ in range(3)]))
+
+
 def everything(folder):
+    dropped_graphs_are_freed()
+    threads_build_graphs_at_once()
     refused_at_build()
     refused_when_declared(folder)
     bad_parts()

@@ -9,7 +9,7 @@ from ..runtime.mpi import MPI
 LONGEST_TEXT = 500  # short enough for any MPI to send it without waiting for the receiver
 
 
-class Alarm:
+class Notices:
     """One graph's notices. A rank that gets one fails too, and passes it on."""
 
     def __init__(self, context: Context, neighbours: set[int]) -> None:
