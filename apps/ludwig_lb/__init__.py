@@ -17,23 +17,21 @@ from .colloids.config import (
     Yukawa,
 )
 from .config import (
-    Arrhenius,
-    Binary,
     Config,
     FileOptions,
     InitialFlow,
-    InitialPhi,
     OpenEnds,
     Output,
     Porous,
     Walls,
 )
 from .driver import Performance, prepare, run, write_restart
-from .errors import ColloidError, FileError
+from .errors import ColloidError, FileError, InputError, InputWarning
 from .files.colloids import write_spheres
 from .files.lattice import write_map
 from .files.paraview import write_paraview
-from .inputs import InputError, InputWarning, read_input
+from .models.binary.config import Arrhenius, Binary, InitialPhi
+from .reading import read_input
 
 if TYPE_CHECKING:
     from .simulation import Simulation

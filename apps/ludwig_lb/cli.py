@@ -15,21 +15,18 @@ from typing import TYPE_CHECKING
 
 import pgashalo as ph
 
-from . import inputs
+from . import reading
 from .config import Config
+from .departures import departures
 from .driver import Loop, Performance, RestartRequest, prepare
 from .errors import Refusal, without_rank_0
 from .files import plot
+from .inputs.syntax import Input
 
 if TYPE_CHECKING:
     from mpi4py import MPI
 
     from .simulation import Simulation
-
-COLLISION_NOTICE = (
-    "Ludwig's {0} has a wrong matrix entry that this run corrects, so the numbers differ from "
-    "Ludwig's; --match-ludwig reproduces them"
-)
 
 
 def interval(word: str) -> int:
@@ -54,7 +51,7 @@ def arguments() -> argparse.ArgumentParser:
     parser.add_argument(
         "--match-ludwig",
         action="store_true",
-        help="keep the wrong matrix entry of Ludwig's bgk and trt, to get its numbers",
+        help="repeat Ludwig's faults, to get its numbers",
     )
     parser.add_argument(
         "--paraview",
@@ -106,10 +103,10 @@ def simulate(job: ph.Job, options: argparse.Namespace, console: ph.Console) -> N
         comm, text = ph.world(), None
         with ph.together(comm):
             if comm.rank == 0:
-                text = inputs.load(options.input)
+                text = reading.load(options.input)
         job.publish("input", comm.bcast(text))
     text = job.lookup("input")
-    config = inputs.configure(text)
+    config = replace(reading.configure(text), match_ludwig=options.match_ludwig)
     if options.paraview:
         config = replace(config, output=replace(config.output, paraview_every=options.paraview))
 
@@ -118,7 +115,7 @@ def simulate(job: ph.Job, options: argparse.Namespace, console: ph.Console) -> N
         return begin(comm, text, config, options)
 
     loop = Loop(config, Path(), config.start, job)
-    migration = Migration(config, options.transport, options.match_ludwig)
+    migration = Migration(config, options.transport)
     divide = partial(lattice_grid, config)
     for simulation in job.phases(start, step=config.start, divide=divide, move=migration):
         console.among(simulation.grid.comm)
@@ -133,7 +130,7 @@ def simulate(job: ph.Job, options: argparse.Namespace, console: ph.Console) -> N
 
 
 def begin(
-    comm: MPI.Intracomm, text: inputs.Input, config: Config, options: argparse.Namespace
+    comm: MPI.Intracomm, text: Input, config: Config, options: argparse.Namespace
 ) -> Simulation:
     try:
         simulation = prepare(
@@ -141,27 +138,26 @@ def begin(
             [Path(), options.input.parent],  # Ludwig looks only in the first
             comm=comm,
             transport=options.transport,
-            match_ludwig=options.match_ludwig,
         )
     except Refusal as error:
         raise (
             error if error.place or not error.key else text.error(error.key, error.reason)
         ) from None
     if comm.rank == 0:
-        warn(text, simulation, options.match_ludwig)
+        warn(text, simulation)
         print(banner(simulation, options.input), flush=True)
     return simulation
 
 
-def warn(text: inputs.Input, simulation: Simulation, match_ludwig: bool) -> None:
+def warn(text: Input, simulation: Simulation) -> None:
     config, grid = simulation.config, simulation.grid
     if config.grid and tuple(config.grid) != grid.procs:
         ranks = f"{grid.comm.size} rank{'s' * (grid.comm.size > 1)}"
         text.warn("grid", f"does not fit {ranks}, and is replaced as in Ludwig")
     for warning in text.warnings:
         complain("warning", warning)
-    if config.relaxation != "m10" and not match_ludwig:
-        complain("note", COLLISION_NOTICE.format(config.relaxation))
+    for fault in departures(config):
+        complain("note", f"{fault}. This run corrects that; --match-ludwig gives Ludwig's numbers")
 
 
 def banner(simulation: Simulation, path: Path) -> str:
@@ -172,7 +168,7 @@ def banner(simulation: Simulation, path: Path) -> str:
         "Ranks": grid.comm.size,
         "Decomposition": " ".join(map(str, grid.procs or ["irregular"])),
         "Periodic": " ".join(map(str, config.periodic)),
-        "Free energy": config.binary.method if config.binary else "none",
+        "Free energy": config.free_energy,
         "Collision": f"{config.relaxation}, viscosity {config.viscosity:g}",
         "Steps": f"{config.start} to {config.start + config.steps}",
     }

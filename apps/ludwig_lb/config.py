@@ -5,11 +5,15 @@
     Config(size=(64, 32, 32), viscosity=0.1, force=(1e-6, 0, 0), walls=Walls(axes=(0, 1, 0)))
 """
 
-import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property, reduce
+from operator import or_
 from typing import Literal
 
 from .colloids.config import Colloids
+from .models.binary.config import Binary
+from .physics import Needs, Physics, Quantity
 from .vectors import ZERO as ZERO
 from .vectors import Triple as Triple
 from .vectors import Vector as Vector
@@ -27,10 +31,9 @@ Structure = Literal[
     "body_centred_cubic",
     "face_centred_cubic",
 ]
-Pattern = Literal["spinodal", "drop", "block", "patches"]
-Gradient = Literal["3d_7pt_fluid", "3d_27pt_fluid", "3d_27pt_solid"]
-ForceMethod = Literal["stress_divergence", "phi_gradmu"]
 Format = Literal["binary", "ascii"]
+
+VELOCITIES = 19
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,55 +89,6 @@ class OpenEnds:
 
 
 @dataclass(frozen=True, kw_only=True)
-class InitialPhi:
-    """The composition at step 0 (`phi_initialisation`)."""
-
-    kind: Pattern = "spinodal"
-    phi0: float = 0.0
-    noise: float = 0.1
-    seed: int = 13
-    drop_radius: float = 8.0
-    drop_amplitude: float = 1.0
-    drop_centred: bool = False
-    patch_size: int = 1
-    patch_volume: float = 0.5
-    from_file: bool = False  # `ludwig_lb.prepare` then replaces the pattern by phi-000000000
-
-
-@dataclass(frozen=True, kw_only=True)
-class Arrhenius:
-    """A viscosity that depends on the composition (`viscosity_model arrhenius`)."""
-
-    eta_plus: float
-    eta_minus: float
-    phistar: float
-
-
-@dataclass(frozen=True, kw_only=True)
-class Binary:
-    """A binary fluid with the free energy density ½Aφ² + ¼Bφ⁴ + ½K|∇φ|²."""
-
-    a: float
-    b: float
-    kappa: float
-    mobility: float
-    method: Literal["symmetric", "symmetric_lb"] = "symmetric"  # finite differences, or LB
-    gradient: Gradient = "3d_27pt_fluid"
-    advection_order: int = 1
-    force_method: ForceMethod = "stress_divergence"
-    grad_mu: Vector = ZERO
-    wetting_c: float = 0.0  # of built-in porous solids; see `wetting_h_for_angle`
-    wetting_h: float = 0.0
-    initial: InitialPhi = field(default_factory=InitialPhi)
-    arrhenius: Arrhenius | None = None
-
-    @property
-    def width(self) -> float:
-        """The interface width ξ = √(−2K/A)."""
-        return math.sqrt(-2.0 * self.kappa / self.a)
-
-
-@dataclass(frozen=True, kw_only=True)
 class FileOptions:
     """How one quantity is read and written (`<quantity>_io_freq` and so on)."""
 
@@ -159,6 +113,12 @@ class Output:
     vel: FileOptions = field(default_factory=FileOptions)
     phi: FileOptions = field(default_factory=FileOptions)
     map: FileOptions = field(default_factory=FileOptions)
+    others: Mapping[str, FileOptions] = field(default_factory=dict, hash=False)  # by quantity
+
+    def of(self, name: str) -> FileOptions:
+        """The options of any quantity."""
+        options = self.others.get(name) or getattr(self, name, None)
+        return options if isinstance(options, FileOptions) else FileOptions()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -183,7 +143,44 @@ class Config:
     open_ends: OpenEnds | None = None
     binary: Binary | None = None
     colloids: Colloids | None = None
+    models: tuple[Physics, ...] = ()  # any further physics
+    hydrodynamics: bool = True  # if not, the models evolve in a fluid that stays as it is
+    match_ludwig: bool = False  # whether to repeat Ludwig's faults, to get its numbers
     output: Output = field(default_factory=Output)
+
+    @property
+    def physics(self) -> tuple[Physics, ...]:
+        """The settings of all models."""
+        return (self.binary, *self.models) if self.binary else tuple(self.models)
+
+    @property
+    def free_energy(self) -> str:
+        """The value of the key `free_energy`."""
+        return "".join(physics.free_energy() for physics in self.physics) or "none"
+
+    @cached_property
+    def needs(self) -> Needs:
+        """What the models and the particles ask of the fluid."""
+        own = Needs(moments=bool(self.colloids), pairs=self.hydrodynamics and not self.colloids)
+        return reduce(or_, (physics.needs() for physics in self.physics), own)
+
+    @cached_property
+    def quantities(self) -> Mapping[str, Quantity]:
+        """All that a simulation has for each site, by name."""
+        populations, flowing = VELOCITIES * self.needs.sets, self.hydrodynamics
+        quantities = [
+            Quantity("dist", populations, keys="lb", shown=False, lines=VELOCITIES),
+            Quantity("rho", restart=flowing),
+            Quantity("vel", 3, restart=flowing),
+            Quantity("solid", restart=False, dtype="bool"),
+            *(quantity for physics in self.physics for quantity in physics.quantities()),
+        ]
+        return {quantity.name: quantity for quantity in quantities}
+
+    @property
+    def halo(self) -> int:
+        """The ghost layers that the models' finite differences reach."""
+        return max(quantity.halo for quantity in self.quantities.values())
 
     @property
     def bulk_viscosity(self) -> float:
@@ -191,14 +188,3 @@ class Config:
         if self.viscosity_bulk is None or self.relaxation == "bgk":
             return self.viscosity
         return self.viscosity_bulk
-
-
-def wetting_h_for_angle(degrees: float, kappa: float, b: float) -> float:
-    """The H that gives a contact angle when C = 0.
-
-    H = h √(KB), where cos θ = ½[(1 + h)^1.5 − (1 − h)^1.5]; this is that relation's inverse.
-    """
-    theta = math.radians(degrees)
-    c = math.cos(math.acos(math.sin(theta) ** 2) / 3.0)
-    h = 2.0 * math.sqrt(c * (1.0 - c))
-    return math.copysign(h, math.cos(theta)) * math.sqrt(kappa * b)

@@ -23,8 +23,8 @@ from .files import lattice
 from .files.colloids import read_colloids, starting_stem
 from .files.layout import Bytes, Reals
 from .files.paraview import write_paraview
-from .inputs import read_input
 from .progress import Progress
+from .reading import read_input
 
 if TYPE_CHECKING:
     from mpi4py import MPI
@@ -82,7 +82,7 @@ def prepare(
 ) -> Simulation:
     """Collective: a Simulation of a Config or an input file, with the files that it starts from.
 
-    Those are the porous map, the particles, an initial φ, or the restart set of `N_start`. They
+    Those are the porous map, the particles, initial fields, or the restart set of `N_start`. They
     are read from `folder`; of several folders, from the first that has them.
     """
     from .simulation import Simulation  # this starts MPI
@@ -105,12 +105,15 @@ def prepare(
             particles = read_colloids(ranks, config, holding(starting_stem(step)))
     with blaming("porous_media_file"):
         simulation = Simulation(config, ranks, transport, match_ludwig, porous, colloids=particles)
-    if step or (config.binary and config.binary.initial.from_file):
-        quantities = lattice.restart_quantities(config) if step else ["phi"]
+    wanted = dict.fromkeys(lattice.restart_quantities(config), "N_start")
+    if not step:
+        wanted = {k: v for physics in config.physics for k, v in physics.starting_files().items()}
+    if wanted:
+        first, key = next(iter(wanted.items()))
         try:
-            with blaming("N_start" if step else "phi_initialisation"):
-                source = holding(f"{quantities[0]}-{step:09d}")
-                lattice.read_quantities(simulation, source, quantities)
+            with blaming(key):
+                source = holding(f"{config.quantities[first].stem}-{step:09d}")
+                lattice.read_quantities(simulation, source, list(wanted))
         except FileError:
             simulation.close()
             raise
@@ -145,10 +148,8 @@ class Loop:
         self.steps, self.batch = 0, 1
         self.seconds = 0.0
         self.halo_seconds = 0.0
-        output = config.output
-        self.intervals = [("rho", output.rho.every), ("vel", output.vel.every)]
-        if config.binary:
-            self.intervals.append(("phi", output.phi.every))
+        names = lattice.restart_quantities(config)
+        self.intervals = [(name, config.output.of(name).every) for name in names if name != "dist"]
         if config.colloids:
             self.intervals += [("colloids", every) for every in config.colloids.write_every]
 
@@ -161,7 +162,8 @@ class Loop:
         """Step to the end, or until the job is due to change."""
         self.simulation, self.batch = simulation, 1
         if simulation.time == self.first:
-            self.say(f"Initial conditions.\n\n{simulation.statistics().strip()}\n")
+            opening = simulation.statistics().strip()
+            self.say("\n".join([*simulation.notices(), f"Initial conditions.\n\n{opening}\n"]))
             if self.config.output.paraview_every:
                 write_paraview(simulation, self.folder)
             self.say("Starting time step loop.")
@@ -171,6 +173,8 @@ class Loop:
             if simulation.time >= self.last:
                 break
             requested = self.advance(self.next_stop() - simulation.time)
+            for line in simulation.notices():
+                self.say(line)
             self.report(requested)
             if simulation.grid.comm.rank == 0:
                 self.progress.update(simulation.time)

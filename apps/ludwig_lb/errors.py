@@ -55,6 +55,14 @@ def blaming(key: str) -> Iterator[None]:
         raise type(error).of(key, str(error)) from None
 
 
+def unstable(time: int) -> ph.Error:
+    """The error for a state that has turned to NaN."""
+    return ph.Error(
+        f"the state is not finite (NaN) at step {time}; "
+        "a run stays stable with smaller speeds and forces, or a larger viscosity"
+    )
+
+
 def without_rank_0(error: Exception) -> str:
     """The text of a shared error. Rank 0 does much for all, so it is not worth naming."""
     return str(error).removeprefix("on rank 0: ")

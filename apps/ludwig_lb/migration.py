@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -12,9 +11,8 @@ import pgashalo as ph
 from .colloids.network import deliver
 from .colloids.state import PARTICLE, Particles
 from .config import Config
+from .fluid.solids import PorousMap
 from .simulation import Simulation
-from .solver.block import Sites
-from .solver.solids import PorousMap
 
 MAPPED = 1  # the status of a site that a map has made solid; particles have another
 
@@ -25,34 +23,26 @@ class Migration:
 
     config: Config
     transport: str | None
-    match_ludwig: bool
 
     def __call__(self, old: Simulation | None, move: ph.Move) -> Simulation | None:
         """The simulation on the new grid. It goes on exactly as `old` would, which is closed."""
         comm, new = move.comm, None
-        time, odd, calibration = comm.bcast(_shared_state(old) if old else None)
+        time, constants = comm.bcast((old.time, old.system.constants()) if old else None)
         porous, particles = self._move_map(old, move), self._move_particles(old, move)
         with ph.together(comm):
             if move.grid:
                 new = Simulation(
                     self.config,
                     transport=self.transport,
-                    match_ludwig=self.match_ludwig,
                     porous=porous,
                     grid=move.grid,
                     colloids=particles,
                     time=time,
                 )
-        # The populations stay in the slots where the last sweep left them.
         _copy(move, _lattice_state(old), _lattice_state(new))
-        walls = comm.reduce(old._fluid.wall_momentum if old else np.zeros(3))
-        if new:
-            for populations in new._fluid.sets:
-                populations.c.odd = odd
-            if walls is not None:
-                new._fluid.wall_momentum += walls
-            if new._suspension:
-                new._suspension.calibration = calibration
+        with ph.together(comm):
+            if new:
+                new.system.moved(constants)
         if old:
             old.close()
         return new
@@ -61,10 +51,10 @@ class Migration:
         """The new block's part of a porous map. Its file may be long gone."""
         if not self.config.porous or self.config.porous.structure != "file":
             return None
-        wet = move.comm.bcast(old._fluid.solids.wetting_is_mapped if old else None)
+        wet = move.comm.bcast(old.system.fluid.solids.wetting_is_mapped if old else None)
         sources = targets = None
         if old:
-            solids = old._fluid.solids
+            solids = old.system.fluid.solids
             assert solids.status
             mapped = [solids.status, solids.wetting] if wet else [solids.status]
             sources = [old.grid.wrap(sites.interior) for sites in mapped if sites]
@@ -84,7 +74,7 @@ class Migration:
         before = old.local("colloids") if old else np.empty(0, PARTICLE)
         after = deliver(move.comm, partition, before)
         arrived = np.isin(after["index"], before["index"], invert=True)
-        move.bytes_moved += move.comm.allreduce(after[arrived].nbytes)
+        move.bytes_moved += sum(move.comm.allgather(after[arrived].nbytes))
         return after
 
 
@@ -95,25 +85,13 @@ def _copy(move: ph.Move, sources: list[ph.Field] | None, targets: list[ph.Field]
         field.close()
 
 
-def _shared_state(simulation: Simulation) -> tuple[int, bool, Any]:
-    """What is the same on all ranks: the step, the parity of the sweep, and the calibration."""
-    suspension = simulation._suspension
-    return simulation.time, bool(simulation._fluid.f.c.odd), suspension and suspension.calibration
-
-
 def _lattice_state(simulation: Simulation | None) -> list[ph.Field] | None:
     """The arrays that one step hands to the next, as fields."""
     if simulation is None:
         return None
-    fluid = simulation._fluid
-    arrays: list[Sites] = [populations.sites for populations in fluid.sets]
-    if mixture := fluid.mixture:
-        assert fluid.u
-        buffers = dict.fromkeys([mixture.phi, mixture.differentiated])
-        arrays += [fluid.u, *(buffer.sites for buffer in buffers)]
     return [
         simulation.grid.wrap(
             sites.data.swapaxes(0, 1), sites.depth, component_axis=1, name=f"state {number}"
         )
-        for number, sites in enumerate(arrays)
+        for number, sites in enumerate(simulation.system.state())
     ]

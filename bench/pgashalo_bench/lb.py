@@ -16,7 +16,8 @@ from typing import TYPE_CHECKING, Any
 
 import ludwig_lb as lb
 import numpy as np
-from ludwig_lb.inputs import Input, configure
+from ludwig_lb.inputs.syntax import Input
+from ludwig_lb.reading import configure
 
 import pgashalo as ph
 
@@ -111,7 +112,7 @@ def timed(simulation: lb.Simulation, steps: int | None) -> tuple[float, float]:
 
 
 def exchanges_of(simulation: lb.Simulation, cleanup: ExitStack) -> dict[str, Any]:
-    f = simulation._fluid.f
+    f = simulation.system.fluid.f
     return {
         name: PlaneExchange(f, method, cleanup) if method else f.halo
         for name, method in EXCHANGES.items()
@@ -123,7 +124,7 @@ def check_exchanges(comm: MPI.Intracomm, edge: int) -> None:
     with simulation_of("periodic", edge, comm) as simulation, ExitStack() as cleanup:
         start, results = simulation.local("dist"), []
         for exchange in exchanges_of(simulation, cleanup).values():
-            simulation._fluid.f.halo = exchange
+            simulation.system.fluid.f.halo = exchange
             simulation.load("dist", start)
             simulation.step(4)
             results.append(simulation.local("dist"))
@@ -138,7 +139,7 @@ def scaling_rows(comm: MPI.Intracomm, edge: int, args: argparse.Namespace) -> li
         exchanges = exchanges_of(simulation, cleanup)
         for _ in range(args.repeats):
             for name, exchange in exchanges.items():
-                simulation._fluid.f.halo = exchange
+                simulation.system.fluid.f.halo = exchange
                 simulation.step(2)
                 before = simulation.halo_seconds + getattr(exchange, "seconds", 0.0)
                 mlups, seconds = timed(simulation, args.steps)

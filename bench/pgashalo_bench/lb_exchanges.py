@@ -12,8 +12,8 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 import numpy as np
-from ludwig_lb.solver.d3q19 import Array, C
-from ludwig_lb.solver.populations import Populations
+from ludwig_lb.fluid.d3q19 import Array, C
+from ludwig_lb.fluid.populations import Populations
 from mpi4py import MPI
 
 import pgashalo as ph

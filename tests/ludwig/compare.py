@@ -18,14 +18,19 @@ from typing import NamedTuple
 SITE_FLOOR = 1e-14  # a value at one site, or a mean
 SUM_FLOOR = 2e-16  # a sum over the lattice: this much per fluid site
 SUM_FLOOR_MIN = 2e-12
+SUBGRID_SUM_FLOOR_MIN = 2e-11  # their runs are long, and round-off in the momentum adds up
 VARIANCE_FLOOR = 1e-11  # <rho^2> - <rho>^2 from plain sums cancels badly
 
-SUMS = {"total", "fluid", "walls", "colloids", "vol flux"}
-TAGS = SUMS | {"rho", "phi", "fed", "fe", "minimum", "maximum", "eqipart.", "measd/kT"}
+SUMS = {"total", "fluid", "walls", "colloids", "vol flux", "surf/fl/tot", "rho/phi/psi"}
+ORDER = {"Qxx", "Qxy", "Qxz", "Qyy", "Qyz", "Px", "Py", "Pz"}  # sum, mean, variance, min, max
+CHARGE = {"psi", "ion", "elc"}  # sum, min, max
+PLAIN = {"rho", "phi", "fed", "fe", "minimum", "maximum", "eqipart.", "measd/kT", "psi_zeta"}
+TAGS = SUMS | ORDER | CHARGE | PLAIN
 TAGGED = re.compile(r"\[([^\]]+)\](.*)")
 WORDED = re.compile(
     r"(Completed cycle|(?:Pair|Wall|Bond|Angle|Lubrication) [a-z ]+ is:"
-    r"|Actual force:|Actual speed:|Hydrodynamic radius:)(.*)"
+    r"|Actual force:|Actual speed:|Hydrodynamic radius:"
+    r"|Self energy \(constant\):|Maxacc [<>]+ diffacc:)(.*)"
 )
 # Fields can touch ("1.0e-02-5.0e-01"), so splitting on blanks is not enough.
 NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*(?:e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
@@ -36,24 +41,33 @@ class Stat(NamedTuple):
     label: str
     fields: list[str]
     text: str
+    subgrid: bool  # the log names a subgrid particle
 
 
 def statistics(path: str) -> list[Stat]:
     found = []
-    for lineno, raw in enumerate(Path(path).read_text(errors="replace").splitlines(), 1):
+    log = Path(path).read_text(errors="replace")
+    subgrid = "subgrid" in log
+    for lineno, raw in enumerate(log.splitlines(), 1):
         text = raw.strip()
         match = TAGGED.match(text)
         if not match or match[1].strip() not in TAGS:
             match = WORDED.match(text)
         if match:
-            found.append(Stat(lineno, match[1].strip(), NUMBER.findall(match[2]), text))
+            label, fields = match[1].strip(), NUMBER.findall(match[2])
+            if label == "rho" and len(fields) == 3:  # ions share the fluid's tag
+                label = "ion"
+            found.append(Stat(lineno, label, fields, text, subgrid))
     return found
 
 
-def floor(label: str, column: int, sites: float) -> float:
+def floor(stat: Stat, column: int, sites: float) -> float:
+    label = stat.label
     if label in SUMS or (label, column) == ("phi", 0):
-        return max(SUM_FLOOR_MIN, SUM_FLOOR * sites)
-    return VARIANCE_FLOOR if (label, column) == ("rho", 2) else SITE_FLOOR
+        return max(SUBGRID_SUM_FLOOR_MIN if stat.subgrid else SUM_FLOOR_MIN, SUM_FLOOR * sites)
+    if label in ORDER | CHARGE and column == 0:  # large terms that cancel: the floor of their mean
+        return max(SUM_FLOOR_MIN, SITE_FLOOR * sites)
+    return VARIANCE_FLOOR if label in ORDER | {"rho"} and column == 2 else SITE_FLOOR
 
 
 def close(want: str, got: str, absolute: float) -> bool:
@@ -79,7 +93,7 @@ def differences(expected: list[Stat], actual: list[Stat]) -> list[str]:
         if want.label == "rho":
             sites = abs(float(want.fields[0]))  # total mass, about the number of sites
         columns = enumerate(zip(want.fields, got.fields, strict=True))
-        if not all(close(w, g, floor(want.label, i, sites)) for i, (w, g) in columns):
+        if not all(close(w, g, floor(want, i, sites)) for i, (w, g) in columns):
             problems.append(pair)
     for stat in expected[len(actual) :][:1]:
         problems.append(f"ACTUAL ends before expected:{stat.lineno}: {stat.text}")

@@ -15,6 +15,17 @@ from ludwig import compare
 OURS = ROOT / "tests/ludwig/cases"
 THEIRS = SHARED / "ludwig/cases"
 
+# The folders of cases that must agree.
+TIERS = [
+    "A",  # simple fluids
+    "B",  # binary fluids
+    "C",  # colloids
+]
+# The cases whose logs contain a fault of Ludwig's. Only these run with --match-ludwig.
+NEED_MATCH = {
+    *("own-bgk-poiseuille", "own-porous-bcc", "own-trt-shear-layer"),  # A
+}
+
 
 def cases(*patterns):
     """The folders that match patterns such as `A/serial-*`."""
@@ -48,7 +59,8 @@ def run_folders(folders, options):
     for folder in folders:
         for name in ("input.pre", "input"):
             if Path(folder, name).exists():
-                run_command(folder, name, "--match-ludwig", *options)
+                flags = ["--match-ludwig"] * (Path(folder).name in NEED_MATCH)
+                run_command(folder, name, *flags, *options)
 
 
 def check_cases(folders, scratch, ranks, *options, **launch):

@@ -3,7 +3,7 @@
 import pytest
 from launch import TRANSPORTS
 from ludwig import compare
-from ludwig.reference import OURS, cases, check_cases
+from ludwig.reference import OURS, TIERS, cases, check_cases
 
 slow = pytest.mark.slow
 LONGEST = "serial-ah01-125"  # 10,000 steps
@@ -12,12 +12,12 @@ COUNTS = (1, 2, 3, 8)
 
 @pytest.mark.parametrize("ranks", [pytest.param(n, marks=() if n == 2 else slow) for n in COUNTS])
 def test_our_cases(ranks, tmp_path):
-    check_cases(cases("*/own-*"), tmp_path, ranks)
+    check_cases(cases(*(f"{tier}/own-*" for tier in TIERS)), tmp_path, ranks)
 
 
 @slow
 @pytest.mark.parametrize("ranks", COUNTS)
-@pytest.mark.parametrize("tier", ["A", "B", "C"])
+@pytest.mark.parametrize("tier", TIERS)
 def test_ludwigs_cases(tier, ranks, tmp_path):
     folders = [f for f in cases(f"{tier}/[is]*") if f.name != LONGEST]
     check_cases(folders, tmp_path, ranks)

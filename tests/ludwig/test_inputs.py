@@ -10,9 +10,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from launch import ROOT, SHARED, needs_shared
-from ludwig_lb import inputs
-from ludwig_lb.config import wetting_h_for_angle
+from ludwig.reference import TIERS
+from ludwig_lb import reading
 from ludwig_lb.inputs import vocabulary
+from ludwig_lb.inputs.checks import check
+from ludwig_lb.inputs.syntax import Input
+from ludwig_lb.models.binary import keys as binary_keys
+from ludwig_lb.models.binary.config import wetting_h_for_angle
 
 PLAIN = "size 8_6_4\nN_cycles 10\nfree_energy none\nviscosity 0.1\nstats_vel_print_vol_flux yes\n"
 BASE = "size 8_6_4\nN_cycles 10\n"
@@ -25,8 +29,8 @@ TWO_SETS = MIXTURE.removeprefix("free_energy symmetric\n") + "free_energy symmet
 
 
 def configure(text):
-    entries = inputs.Input(text, "in")
-    return inputs.configure(entries), entries.warnings
+    entries = Input(text, "in")
+    return reading.configure(entries), entries.warnings
 
 
 SAVED = {
@@ -104,7 +108,7 @@ REFUSED = [
     ("N_LE_plane 2", "Lees-Edwards"),
     ("lb_fluctuations YES", "thermal noise"),
     ("isothermal_fluctuations on", "thermal noise"),
-    ("hydrodynamics off", "flow"),
+    ("hydrodynamics off", "nothing would change"),
     ("freq_vel 100", "vel_io_freq"),
     ("freq_shear_output 5", "stress profile"),
     ("viscosity_model arrhenius", "binary fluid"),
@@ -237,7 +241,7 @@ def test_the_wetting_parameter_gives_its_angle(degrees):
 )
 def test_a_config_built_by_hand_is_checked(change, name):
     with pytest.raises(lb.InputError, match=f"^{name}: "):
-        inputs.check(dataclasses.replace(lb.Config(size=(4, 4, 4)), **change))
+        check(dataclasses.replace(lb.Config(size=(4, 4, 4)), **change))
 
 
 VALUES = ["0", "1", "-1", "2", "0.5", "1e300", "yes", "no", "1_1_1", "0_0_0", "-1_2_0", "x", "rhou"]
@@ -253,13 +257,20 @@ def test_any_input_is_read_or_refused_by_a_key(start, changes):
     try:
         configure("".join(f"{key} {value}\n" for key, value in lines.items()))
     except lb.InputError as error:
-        assert error.key in vocabulary.KNOWN
+        assert error.key in vocabulary.KNOWN | binary_keys.KEYS
 
 
 def test_the_docs_list_every_key_of_the_fluid():
     page = (ROOT / "docs" / "ludwig-lb.md").read_text()
     listed = set(re.findall(r"`(\w+)`", page))
-    assert not (vocabulary.FLUID | vocabulary.BINARY | set(vocabulary.LACKING)) - listed
+    assert (
+        not (
+            vocabulary.FLUID
+            | binary_keys.KEYS - vocabulary.file_keys("phi")
+            | set(vocabulary.LACKING)
+        )
+        - listed
+    )
 
 
 def test_the_docs_list_every_key_of_the_colloids():
@@ -276,7 +287,7 @@ def test_the_examples_draw_no_warning(path):
 
 @needs_shared
 def test_the_reference_inputs_have_no_unknown_key():
-    paths = sorted(SHARED.glob("ludwig/cases/*/*/input*"))
+    paths = sorted(SHARED.glob(f"ludwig/cases/[{''.join(TIERS)}]/*/input*"))
     assert paths
     for path in paths:
         assert not [w for w in configure(path.read_text())[1] if "unknown" in w], path

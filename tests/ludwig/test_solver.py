@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 from launch import TRANSPORTS, on_ranks
 from ludwig.serial_model import Model
-from ludwig_lb._native import lib
-from ludwig_lb.config import (
+from ludwig_lb import (
     Arrhenius,
     Binary,
     Config,
@@ -20,6 +19,7 @@ from ludwig_lb.config import (
     Porous,
     Walls,
 )
+from ludwig_lb._native import lib
 
 import pgashalo as ph
 

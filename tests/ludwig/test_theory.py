@@ -6,7 +6,7 @@ import ludwig_lb as lb
 import numpy as np
 from launch import on_ranks
 from ludwig.serial_model import C
-from ludwig_lb.config import (
+from ludwig_lb import (
     Binary,
     Config,
     InitialFlow,
@@ -14,8 +14,8 @@ from ludwig_lb.config import (
     OpenEnds,
     Porous,
     Walls,
-    wetting_h_for_angle,
 )
+from ludwig_lb.models.binary.config import wetting_h_for_angle
 
 import pgashalo as ph
 

@@ -1,4 +1,4 @@
-"""The solver's arrays and constants, in the form that the colloids' kernels take."""
+"""The fluid's arrays and constants, in the form that the colloids' kernels take."""
 
 from typing import Any
 
@@ -7,9 +7,8 @@ from numpy.typing import NDArray
 
 from .. import _native as solver
 from ..config import Config
-from ..solver.block import Sites
-from ..solver.fluid import Fluid
-from ..solver.mixture import FiniteDifferences
+from ..fluid.block import Sites
+from ..fluid.fluid import Fluid
 from ._native import ffi, lib
 from .refusals import periodic_axes
 
@@ -37,7 +36,6 @@ def world_of(config: Config) -> Any:
         "wall_speed": walls.speeds,
         "rho0": config.rho0,
         "viscosity": config.viscosity,
-        "phi0": config.binary.initial.phi0 if config.binary else 0.0,
         "density": colloids.density,
         "gravity": tuple(colloids.gravity),
         "buoyancy": tuple(colloids.buoyancy),
@@ -54,27 +52,24 @@ class Coupling:
     """A `colloid_block` on a Fluid. `wetting` says whether any particle has a C or an H."""
 
     def __init__(self, fluid: Fluid, wetting: bool) -> None:
-        block, solids, mixture = fluid.block, fluid.solids, fluid.mixture
+        block, solids = fluid.block, fluid.solids
         assert solids.status is not None
         self._fluid = fluid
         self.depth = max(solids.status.depth)
-        self._owner = block.private(1, self.depth, np.int32)
-        binary, porous = fluid.config.binary, fluid.config.porous
+        self.owner = block.private(1, self.depth, np.int32)
+        porous = fluid.config.porous
         # As in Ludwig, a porous solid without a C and H for each site lends the particles its own.
         painted = not porous or porous.with_wetting
-        if wetting and painted and mixture and binary and binary.gradient == "3d_27pt_solid":
+        if wetting and painted and fluid.config.needs.wetting:
             solids.wetting = solids.wetting or block.private(2, self.depth)
-            mixture.c.wetting = solids.wetting.c
         arrays: dict[str, Sites | None] = {
             "status": solids.status,
             "links": solids.links,
             "neighbours": solids.neighbours,
             "wetting": solids.wetting if painted else None,
             "u": fluid.u,
-            "owner": self._owner,
+            "owner": self.owner,
         }
-        if isinstance(mixture, FiniteDifferences) and mixture.c.stress_force:
-            arrays["potentials"] = mixture.potentials
         self._pointers = {name: sites.pointer for name, sites in arrays.items() if sites}
         values = {
             "origin": block.origin,
@@ -84,14 +79,11 @@ class Coupling:
             "population": ffi.cast("void *", solver.ffi.addressof(solver.lib, "lb_population")),
         }
         self.c = ffi.gc(ffi.new("colloid_block *", values | self._pointers), lib.colloid_release)
-        self.owes_phi = isinstance(mixture, FiniteDifferences)
 
-    def before_remap(self) -> None:
-        self._owner.data[...] = 0
-        if mixture := self._fluid.mixture:  # its two buffers change places in every step
-            self.c.phi = mixture.phi.pointer
-            if self.owes_phi:
-                self.c.spare_phi = mixture.differentiated.pointer
+    def point(self, name: str, sites: Sites) -> None:
+        """Give the kernels one of a model's arrays."""
+        self._pointers[name] = sites.pointer
+        setattr(self.c, name, sites.pointer)
 
     def protect_exposed_links(self) -> None:
         slots = items(self.c.exposed, np.dtype(np.int64))

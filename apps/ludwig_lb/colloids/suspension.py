@@ -1,5 +1,6 @@
 """The particles of a running simulation: their part of each step, and of the statistics."""
 
+import itertools
 import math
 from typing import Any
 
@@ -7,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import ColloidError, InputError
-from ..solver.fluid import Fluid
-from ..solver.statistics import Statistics, vector_line
+from ..fluid.block import Sites
+from ..fluid.d3q19 import Array, C, W
+from ..fluid.fluid import Fluid
+from ..fluid.statistics import vector_line
 from ._native import ffi, lib
 from .calibration import Calibration
 from .config import RandomSpheres
@@ -20,12 +23,22 @@ from .state import PARTICLE, Particles, masses
 
 TOUCHING = 1e-12  # spheres that overlap by less than this only touch
 LONGEST_RANGE = 2  # in lengths of the box, each of which brings more periodic images
+MOTIONS = 6  # the first numbers of a `colloid_sums` are the external force and torque
+FACES = ffi.offsetof("colloid_sums", "faces") // 8  # the numbers between are the fluid's
+CHANGE = np.dtype(
+    {
+        "names": ["site", "copy", "covered"],
+        "formats": ["3i4", "i4", "i4"],
+        "itemsize": ffi.sizeof("colloid_change"),
+    }
+)
 
 
 class Suspension:
     """Some particles, given to any ranks, placed in a Fluid that holds nothing yet.
 
-    Building it and all methods but `particles` are collective.
+    Building it is collective, as are the steps, the reports and `total`. From `begin_step` to
+    `end_step`, models may read `owner`, `copies` and `changes`, and add to `external`.
     """
 
     def __init__(self, fluid: Fluid, particles: Particles, time: int) -> None:
@@ -65,6 +78,7 @@ class Suspension:
             )
         self._scratch = ffi.new("colloid_survey *")
         self._coupling = Coupling(fluid, bool(wet))
+        self.owner = self._coupling.owner  # for each site, 1 + its number in `copies`, or 0
         self._surveyor: Network | None = None
         reach = max(a0 + self._coupling.depth + self._world.drift, self._forces.range)
         self._network = self._connect(reach)
@@ -95,7 +109,7 @@ class Suspension:
             for world in (self._world, probe)
             if world.trouble
         ]
-        if everyones := sorted(self._comm.allreduce(found)):
+        if everyones := sorted(itertools.chain(*self._comm.allgather(found))):
             self.close()
             reason, culprit = everyones[0]
             raise ColloidError.of(position_key(self._fluid.config, culprit), reason)
@@ -109,7 +123,7 @@ class Suspension:
         return world
 
     def _remap(self, sums: Any) -> None:
-        self._coupling.before_remap()
+        self.owner.data[...] = 0
         routes = pointer("colloid_route", self._network.routes)
         copies = pointer("colloid", self._copies)
         lib.colloid_remap(
@@ -133,7 +147,7 @@ class Suspension:
         )
         lib.colloid_find_links(world, block, copies, sums)
         self._coupling.protect_exposed_links()
-        if self._coupling.owes_phi:
+        if block.spare_phi:
             totals = pointer("colloid_sums", network.total(self._sums))
             lib.colloid_return_phi(block, copies, totals, count)
 
@@ -146,10 +160,15 @@ class Suspension:
         """After the collision: exchange momentum with the fluid over the links."""
         world, block, count = self._world, self._coupling.c, len(self._copies)
         copies = pointer("colloid", self._copies)
-        lib.colloid_sum_links(world, block, copies, pointer("colloid_sums", self._sums))
+        flowing = self._fluid.config.hydrodynamics
+        if flowing:
+            lib.colloid_sum_links(world, block, copies, pointer("colloid_sums", self._sums))
+        else:  # the particles have their inertia alone
+            _numbers(self._sums)[:, MOTIONS:FACES] = 0.0
         totals = pointer("colloid_sums", self._network.total(self._sums))
         lib.colloid_accelerate(world, copies, totals, count)
-        lib.colloid_bounce(world, block, copies, totals, count)
+        if flowing:
+            lib.colloid_bounce(world, block, copies, totals, count)
         # Every copy is now up to date, so the one whose block has the centre takes over.
         self._owned = self._copies.compress(self._copies.view(PARTICLE)["home"])
 
@@ -163,8 +182,79 @@ class Suspension:
             mine, flow = self._owned.view(PARTICLE), self._fluid.u.interior.sum(axis=(1, 2, 3))
             relative = mine["v"].sum(axis=0) - flow / self._fluid_sites()
             self.calibration.sample(
-                *self._comm.allreduce(np.array([mine["drag"].sum(axis=0), relative]))
+                *self._fluid.block.total(np.array([mine["drag"].sum(axis=0), relative]))
             )
+
+    @property
+    def copies(self) -> Particles:
+        """The particles in or near this block, once for each image. Each lies at r + shift."""
+        return self._copies.view(PARTICLE)
+
+    @property
+    def external(self) -> Array:
+        """This rank's share of the force and the torque on each copy, in this step."""
+        return _numbers(self._sums)[:, :MOTIONS]
+
+    @property
+    def changes(self) -> NDArray[Any]:
+        """Each `site`, owned or a ghost, that a `copy` has just `covered` or uncovered."""
+        return items(self._coupling.c.changes, CHANGE)
+
+    def changed(self, covered: bool) -> NDArray[np.int32]:
+        """The indices, as rows, of the owned sites that were just covered, or uncovered."""
+        sites = self.changes["site"][self.changes["covered"] == covered]
+        return np.asarray(sites[((sites >= 0) & (sites < self._fluid.block.shape)).all(axis=1)])
+
+    def refill(self, field: Sites) -> None:
+        """Give each uncovered site the w-weighted mean of its neighbours that were fluid before.
+
+        The field's ghosts must be filled. A site with no such neighbour keeps its values.
+        """
+        uncovered, status = self.changed(covered=False), self._fluid.solids.status
+        if not len(uncovered):
+            return
+        assert status
+        around = uncovered[None] + C[1:, None]
+        changed = tuple((self.changes["site"] + status.depth).T)
+        now = status.data[0][changed]
+        status.data[0][changed] = self.changes["covered"] == 0
+        was_fluid = status.data[0][tuple(np.moveaxis(around + status.depth, -1, 0))] == 0
+        status.data[0][changed] = now
+        values = field.data[:, *np.moveaxis(around + field.depth, -1, 0)]
+        weights = W[1:, None] * was_fluid
+        total = sum(np.where(w, w * values[:, p], 0.0) for p, w in enumerate(weights))
+        weight = np.asarray(sum(weights))
+        found = weight > 0
+        field.interior[:, *uncovered[found].T] = np.asarray(total)[:, found] / weight[found]
+
+    def total(self, values: Array) -> Array:
+        """Collective: from a row for each copy, the sums over each particle's copies."""
+        sums = np.zeros(len(self._copies), RAW_SUMS)
+        _numbers(sums)[:, : values.shape[1]] = values
+        return _numbers(self._network.total(sums))[:, : values.shape[1]].copy()
+
+    def paint_velocity(self, u: Sites) -> None:
+        """Set `u` at the owned sites that are covered to U + Ω×(x − centre)."""
+        lib.colloid_paint_velocity(self._coupling.c, pointer("colloid", self._copies), u.pointer)
+
+    def feel(self, stress: Sites) -> None:
+        """From now on, take the reaction of this stress on the particles' faces from the walls."""
+        self._coupling.point("stress", stress)
+        self._coupling.c.symmetric = len(stress.data) == 6
+
+    def conserve(self, mean: float, scalar: Sites, spare: Sites | None = None) -> None:
+        """Give back to the fluid the excess over `mean` that covering sites takes from a scalar.
+
+        With a `spare` buffer it moves by finite differences; else the second populations carry it.
+        """
+        self._world.phi0 = mean
+        self._coupling.point("phi", scalar)
+        if spare:
+            self._coupling.point("spare_phi", spare)
+
+    def held_scalar(self) -> float:
+        """Collective: how much of that scalar the particles have yet to give back."""
+        return float(self._fluid.block.total(self._owned.view(PARTICLE)["delta_phi"].sum()))
 
     def _fluid_sites(self) -> int:
         covered, total = np.array([self._coupling.c.covered]), np.zeros(1, np.int64)
@@ -173,9 +263,8 @@ class Suspension:
 
     def raise_trouble(self, before: float) -> None:
         """Raise on every rank if a particle has gone wrong on any, before the step `before`."""
-        time, message = self._comm.allreduce(self._trouble, min)
-        if time < before:
-            raise ColloidError(message)
+        if -self._fluid.block.largest(-self._trouble[0]) < before:
+            raise ColloidError(min(self._comm.allgather(self._trouble))[1])
 
     def particles(self) -> Particles:
         """A copy of this rank's particles, by index, with their centres inside the box."""
@@ -188,14 +277,10 @@ class Suspension:
         mine["shift"] = 0
         return mine
 
-    def add_to(self, statistics: Statistics, stepped: bool) -> None:
-        """Add the particles' momentum, and the composition that they hold for the fluid."""
+    def momentum(self) -> Array:
+        """Collective: that of all particles."""
         mine = self._owned.view(PARTICLE)
-        momentum = masses(mine, self._colloids.density) @ mine["v"]
-        totals = self._comm.allreduce(np.append(momentum, mine["delta_phi"].sum()))
-        statistics.colloids = totals[:3]
-        if stepped and len(self._fluid.sets) > 1:
-            statistics.phi.total += totals[3]
+        return self._fluid.block.total(masses(mine, self._colloids.density) @ mine["v"])
 
     def report(self) -> str:
         """Ludwig's particle statistics: after the last step's move, before its new velocities."""
@@ -230,3 +315,8 @@ class Suspension:
     def close(self) -> None:
         for network in self._networks:
             network.close()
+
+
+def _numbers(sums: NDArray[Any]) -> Array:
+    """Some `colloid_sums`, as a row of numbers each."""
+    return sums.view(np.float64).reshape(len(sums), RAW_SUMS.itemsize // 8)

@@ -19,6 +19,7 @@ typedef struct {
 /* Half-open ranges of the two outer loops and of the row. */
 typedef struct {
     ptrdiff_t lo[3], hi[3];
+    int threads; /* that may share it */
 } lb_box;
 
 /* One set of 19 populations, streamed in place. */
@@ -41,14 +42,20 @@ typedef struct {
     double log_viscosity;  /* not 0: both viscosities are multiplied by exp(this * phi) */
     /* Fields, each of which may be absent. */
     lb_array local_force;  /* added to `force` */
-    lb_array potentials;   /* from lb_potentials: the stress joins the equilibrium */
-    lb_array phi;
+    lb_array stress;       /* xx, yy, zz, xy, xz, yz: joins the equilibrium */
+    lb_array phi, mu;      /* a scalar, and for lb_collide_order its chemical potential */
     lb_array rho, u;       /* written by lb_collide; u is read by lb_collide_order */
 } lb_fluid;
 
+/* A sum that does not depend on the order of its terms. Its value is that of all its parts. */
+enum { LB_SUM_PARTS = 4 };
+typedef struct {
+    double part[LB_SUM_PARTS];
+} lb_sum;
+
 /* What a kernel adds up on its way. */
 typedef struct {
-    double solid[3]; /* momentum given to whatever blocks the links */
+    lb_sum solid[3]; /* momentum given to whatever blocks the links */
     double probe;    /* not finite as soon as any fluid site is not */
 } lb_tally;
 
@@ -80,21 +87,6 @@ void lb_apply_rule(lb_rule *);
 /* Swap slot and collided for the links from `first` to before `end`: undo or redo the rule. */
 void lb_swap_rule(const lb_rule *, ptrdiff_t first, ptrdiff_t end);
 
-enum lb_gradient { LB_7_POINT, LB_27_POINT, LB_27_POINT_SOLID };
-
-typedef struct {
-    double a, b, kappa, mobility;
-    enum lb_gradient gradient;
-    double upwind[3];    /* a face's phi: weights of the far upwind, upwind and downwind sites */
-    int stress_force;    /* whether the force is -div P; else it is -phi grad mu */
-    double grad_mu[3];   /* an imposed gradient */
-    lb_array links;      /* with the corners; absent if nothing is solid */
-    lb_array wetting;    /* C and H of the solid sites; absent if they are all 0 */
-    lb_array potentials; /* mu, then the stress P as xx, yy, zz, xy, xz, yz */
-    int ring;            /* whether `potentials` has just four planes, and x lies in x mod 4 */
-    lb_array u, force;
-} lb_mixture;
-
 /* The vectorised kernels, for one instruction set. */
 typedef struct {
     /* Collide and stream the fluid, or the populations that carry phi. For an odd sweep the box
@@ -108,17 +100,6 @@ typedef struct {
 
     /* Write the sum of the populations to `rho`, and their first moment to `u` if it is present. */
     void (*moments)(const lb_lattice *, const lb_fluid *, const lb_box *);
-
-    /* Fill `potentials` from phi. */
-    void (*potentials)(const lb_mixture *, const lb_array *phi, const lb_box *);
-
-    /* Write |grad phi|^2. */
-    void (*gradient_squared)(const lb_mixture *, const lb_array *phi, const lb_array *out,
-                             const lb_box *);
-
-    /* Fill `force`, and write phi after one step of the Cahn-Hilliard equation to `next`. */
-    void (*transport)(const lb_mixture *, const lb_array *phi, const lb_array *next, const lb_box *,
-                      lb_tally *);
 } lb_kernels;
 
 const lb_kernels *lb_kernels_in_use(void);

@@ -27,7 +27,6 @@ static const int ROW[TENSOR] = {X, Y, Z, X, X, Y}, COLUMN[TENSOR] = {X, Y, Z, Y,
 static const int ENTRY[3][3] = {{0, 3, 4}, {3, 1, 5}, {4, 5, 2}};
 /* The velocities (1, 1) and (1, -1) in the plane of each entry off the diagonal. */
 static const int RISING[TENSOR] = {[3] = 1, 2, 6}, FALLING[TENSOR] = {[3] = 5, 4, 8};
-enum { MU, STRESS }; /* components of the potentials */
 
 INLINE int opposite(int p) { return p ? Q - p : 0; }
 INLINE int speed2(int p) { return C[p][X] * C[p][X] + C[p][Y] * C[p][Y] + C[p][Z] * C[p][Z]; }

@@ -1,6 +1,7 @@
 /* The pass over the lattice that collides and streams. */
 #include "collision.h"
 #include "streaming.h"
+#include "threads.h"
 
 /* What a sweep does to each site. The first is the second without its options. */
 enum job { PLAIN_M10, ANY_FLUID, ORDER_PARAMETER, MOMENTS };
@@ -15,7 +16,7 @@ typedef struct {
     vec solid[3], probe;
     double end_walls[3]; /* joins `solid` */
     double *rho, *u;
-    const double *local_force, *potentials, *phi;
+    const double *local_force, *stress, *phi, *mu;
 } sweep;
 
 INLINE void load_components(const double *at, const lb_array *array, int count, vec *out)
@@ -48,10 +49,7 @@ INLINE void collide_any(const sweep *s, ptrdiff_t k, lanes sites, vec f[Q])
     if (s->local_force)
         UNROLLED (int a = X; a <= Z; a++)
             force[a] += load(s->local_force + k + a * fluid->local_force.component);
-    if (s->potentials) {
-        const double *stress = s->potentials + STRESS * fluid->potentials.component;
-        load_components(stress + k, &fluid->potentials, TENSOR, pressure);
-    }
+    if (s->stress) load_components(s->stress + k, &fluid->stress, TENSOR, pressure);
     rates r = s->rates;
     if (fluid->log_viscosity != 0.0) {
         vec factor = exponential(fluid->log_viscosity * load(s->phi + k));
@@ -81,7 +79,7 @@ INLINE void visit(enum job job, sweep *s, double *row, ptrdiff_t k, lanes sites,
     if (job == ORDER_PARAMETER) {
         vec u[3];
         load_components(s->u + k, &s->fluid->u, 3, u);
-        collide_order(f, load(s->phi + k), load(s->potentials + k), u,
+        collide_order(f, load(s->phi + k), load(s->mu + k), u,
                       1.0 / (s->fluid->mobility + 0.5));
     } else {
         if (job == PLAIN_M10)
@@ -160,7 +158,8 @@ INLINE void visit_row(enum job job, sweep *s, const lb_box *box, ptrdiff_t i, pt
         s->rho = row_of(&fluid->rho, i, j);
         s->u = row_of(&fluid->u, i, j);
         s->local_force = row_of(&fluid->local_force, i, j);
-        s->potentials = row_of(&fluid->potentials, i, j);
+        s->stress = row_of(&fluid->stress, i, j);
+        s->mu = row_of(&fluid->mu, i, j);
         s->phi = row_of(&fluid->phi, i, j);
     }
     const bool seam = slots->odd && lattice->wrap;
@@ -193,7 +192,7 @@ ROW_KERNEL(moments_row, MOMENTS)
 INLINE row_kernel *kernel_for(const lb_fluid *fluid)
 {
     const bool fields = fluid->rho.at || fluid->u.at || fluid->local_force.at ||
-                        fluid->potentials.at || fluid->phi.at;
+                        fluid->stress.at || fluid->phi.at;
     return fluid->scheme == LB_M10 && !fields ? plain_row : any_row;
 }
 
@@ -210,7 +209,8 @@ static void begin(sweep *s, const lb_lattice *lattice, const lb_fluid *fluid, bo
 
 static void add_up(const sweep *s, lb_tally *tally)
 {
-    for (int a = X; a <= Z; a++) tally->solid[a] += 2.0 * (total(s->solid[a]) + s->end_walls[a]);
+    for (int a = X; a <= Z; a++)
+        add_exactly(&tally->solid[a], 2.0 * (total(s->solid[a]) + s->end_walls[a]));
     tally->probe += total(s->probe);
 }
 

@@ -1,4 +1,4 @@
-"""Ludwig's `dist`, `rho`, `vel`, `phi` and `map` files, and restart sets made of them."""
+"""Ludwig's files of quantities and of the porous map, and restart sets made of them."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 
 import pgashalo as ph
 
-from ..config import Config, FileOptions, Format, Triple
+from ..config import Config, Format, Triple
 from ..errors import FileError
 from .colloids import write_colloids
 from .layout import (
@@ -34,12 +34,7 @@ if TYPE_CHECKING:
 
 
 def restart_quantities(config: Config) -> list[str]:
-    return ["dist", "rho", "vel", *(["phi"] if config.binary else [])]
-
-
-def _record(config: Config, quantity: str, form: Format) -> Record:
-    two_sets = config.binary and config.binary.method == "symmetric_lb"
-    return record_of(quantity, form, 2 if two_sets else 1)
+    return [name for name, quantity in config.quantities.items() if quantity.restart]
 
 
 def _within_block(part: Part, grid: ph.Grid, rows: slice) -> Box:
@@ -63,19 +58,20 @@ def write_quantities(simulation: Simulation, folder: Path, quantities: Sequence[
 
 def _write(simulation: Simulation, staging: Staging, quantity: str) -> None:
     config, grid = simulation.config, simulation.grid
-    options: FileOptions = getattr(config.output, quantity)
-    record = _record(config, quantity, options.output_format)
+    described, options = config.quantities[quantity], config.output.of(quantity)
+    record = record_of(described, options.output_format)
     for part in parts_of(config.size, options.output_grid):
 
         def produce(rows: slice, part: Part = part) -> Bytes:
             x, y, z = _within_block(part, grid, rows)
-            return record.encode(simulation.local(quantity, x)[:, y, z])
+            return record.encode(simulation.local(quantity, x, stored=True)[:, y, z])
 
         size = math.prod(part.shape) * record.size
-        with staging.shared(part.name(quantity, simulation.time), size) as file:
+        with staging.shared(part.name(described.stem, simulation.time), size) as file:
             file.write(0, part.shape, record.size, part.overlap(grid.slices), produce)
-        description = metadata(config.size, config.periodic, part, record)
-        staging.text(part.metadata_name(quantity), description)
+        if described.metadata:
+            description = metadata(config.size, config.periodic, part, record)
+            staging.text(part.metadata_name(described.stem), description)
 
 
 class Source:
@@ -121,10 +117,10 @@ def read_quantities(simulation: Simulation, folder: Path, quantities: Sequence[s
     """Collective: load some quantities from the files of the current step."""
     config, sources = simulation.config, {}
     for quantity in quantities:
-        options: FileOptions = getattr(config.output, quantity)
-        record = _record(config, quantity, options.input_format)
+        described, options = config.quantities[quantity], config.output.of(quantity)
+        record = record_of(described, options.input_format)
         sources[quantity] = Source(
-            simulation.grid, folder, quantity, simulation.time, record, options.input_grid
+            simulation.grid, folder, described.stem, simulation.time, record, options.input_grid
         )
     for quantity, source in sources.items():
 

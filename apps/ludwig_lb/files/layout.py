@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 
 from ..config import Format, Triple
 from ..errors import FileError
+from ..physics import Quantity
 
 Bytes = NDArray[np.uint8]
 Reals = NDArray[np.float64]
 Box = tuple[slice, ...]
 
-VELOCITIES = 19
 NUMBER_WIDTH = 23  # a blank and %22.15e
 STATUS_WIDTH = 3
 METADATA_VERSION = 3
@@ -42,6 +42,7 @@ class Record:
     columns: int
     lines: int = 1
     status: bool = False
+    dtype: str = "float64"
 
     @property
     def values(self) -> int:
@@ -50,12 +51,15 @@ class Record:
     @property
     def size(self) -> int:
         if self.form == "binary":
-            return self.status + 8 * self.lines * self.columns
+            return self.status + np.dtype(self.dtype).itemsize * self.lines * self.columns
         return self.lines * (STATUS_WIDTH * self.status + NUMBER_WIDTH * self.columns + 1)
 
     def _dtype(self) -> np.dtype[Any]:
         if self.form == "binary":
-            parts = [("status", "u1", self.status), ("numbers", "f8", self.lines * self.columns)]
+            parts = [
+                ("status", "u1", self.status),
+                ("numbers", self.dtype, self.lines * self.columns),
+            ]
         else:
             parts = [
                 ("status", f"S{STATUS_WIDTH}", self.status),
@@ -66,7 +70,7 @@ class Record:
 
     def encode(self, values: NDArray[Any]) -> Bytes:
         """The records of an array with `self.values` numbers for each site."""
-        sites = np.ascontiguousarray(values, np.float64).reshape(-1, self.values)
+        sites = np.ascontiguousarray(values, self.dtype).reshape(-1, self.values)
         if self.form == "ascii":
             line = f"%{STATUS_WIDTH}d" * self.status + " %22.15e" * self.columns + "\n"
             rows = printable(sites).reshape(len(sites), self.values // self.lines, self.lines)
@@ -81,7 +85,7 @@ class Record:
     def decode(self, data: Bytes) -> Reals:
         """The (sites, values) array that some records hold. Raises ValueError for bad text."""
         records = data.reshape(-1).view(self._dtype())
-        numbers: Reals = records["numbers"].astype(np.float64, copy=False)
+        numbers: Reals = records["numbers"].astype(self.dtype, copy=False)
         if self.form == "ascii":
             if (records["end"] != b"\n").any():
                 raise ValueError("its lines are not of Ludwig's fixed width")
@@ -92,11 +96,9 @@ class Record:
         return numbers
 
 
-def record_of(quantity: str, form: Format, sets: int = 1) -> Record:
-    """The record of `dist` (with 1 or 2 sets of populations), `rho`, `vel` or `phi`."""
-    if quantity == "dist":
-        return Record(form, sets, VELOCITIES)
-    return Record(form, 3 if quantity == "vel" else 1)
+def record_of(quantity: Quantity, form: Format) -> Record:
+    form = form if quantity.dtype == "float64" else "binary"
+    return Record(form, quantity.components // quantity.lines, quantity.lines, dtype=quantity.dtype)
 
 
 @dataclass(frozen=True)

@@ -89,15 +89,15 @@ def write_paraview(simulation: Simulation, folder: str | Path = ".") -> None:
 
 def _write_image(simulation: Simulation, staging: Staging) -> None:
     config, grid = simulation.config, simulation.grid
-    columns = [Column("rho", "float64"), Column("vel", "float64", 3), Column("solid", "uint8")]
-    if config.binary:
-        columns.append(Column("phi", "float64"))
+    shown = [quantity for quantity in config.quantities.values() if quantity.shown]
+    columns = [Column(q.name, q.dtype.replace("bool", "uint8"), q.components) for q in shown]
+    scalars = [q.name for q in shown if q.components == 1 and q.dtype == "float64"]
     layout = Appended("ImageData", columns, math.prod(config.size))
     extent = " ".join(f"0 {n - 1}" for n in config.size)
     size = layout.describe(
         f'<ImageData WholeExtent="{extent}" Origin="1 1 1" Spacing="1 1 1">\n'
         f'<Piece Extent="{extent}">\n'
-        f'<PointData Scalars="{"phi" if config.binary else "rho"}" Vectors="vel">\n'
+        f'<PointData Scalars="{scalars[-1]}" Vectors="vel">\n'
         f"{''.join(layout.tags)}</PointData>\n</Piece>\n</ImageData>\n"
     )
     with staging.shared(f"fluid-{simulation.time:09d}.vti", size) as file:

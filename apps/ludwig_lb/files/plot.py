@@ -10,7 +10,7 @@ import numpy as np
 from ..config import Format, Triple
 from ..errors import FileError
 from ..inputs.syntax import parse_list, parse_whole
-from .layout import Reals, check_size, parts_found, read_metadata, record_of
+from .layout import Reals, Record, check_size, parts_found, read_metadata
 
 NAME = re.compile(r"(rho|vel|phi)-([0-9]{9})\.[0-9]{3}-([0-9]{3})")
 AXES = "xyz"
@@ -61,7 +61,7 @@ def read_slice(path: Path, size: Triple | None, axis: int, layer: int) -> Reals:
     if not 1 <= layer <= size[axis]:
         raise FileError(f"--at {layer}: the layers along {AXES[axis]} are 1 to {size[axis]}")
     others = [a for a in range(3) if a != axis]
-    values = np.empty([*(size[a] for a in others), record_of(quantity, "binary").values])
+    values = np.empty([*(size[a] for a in others), 3 if quantity == "vel" else 1])
     for part in parts_found(path.parent, quantity, size, files):
         if not 0 <= (row := layer - 1 - part.offset[axis]) < part.shape[axis]:
             continue
@@ -70,7 +70,7 @@ def read_slice(path: Path, size: Triple | None, axis: int, layer: int) -> Reals:
             part.shape
         )
         form: Format = "ascii" if text else "binary"
-        record = record_of(quantity, form)
+        record = Record(form, values.shape[2])
         check_size(source, part, record)
         data = np.memmap(source, np.uint8, "r", shape=(*part.shape, record.size))
         target = values[

@@ -5,8 +5,9 @@ from dataclasses import fields, is_dataclass
 from numbers import Integral, Real
 from typing import Literal, get_args, get_origin
 
-from ..config import Binary, Config, Triple, Vector
+from ..config import Config, Triple, Vector
 from ..errors import require
+from ..physics import Physics
 from .colloids import check_colloids
 
 
@@ -23,8 +24,14 @@ def check(config: Config) -> None:
     require(bulk is None or bulk >= 0, "viscosity_bulk", f"cannot be negative, as {bulk} is")
     require(config.rho0 > 0, "fluid_rho0", f"must be above 0, not {config.rho0}")
     _check_boundaries(config)
-    if config.binary:
-        _check_binary(config.binary)
+    for physics in config.physics:
+        require(isinstance(physics, Physics), "models", f"{physics!r} is not a model's settings")
+    energies = [name for physics in config.physics if (name := physics.free_energy())]
+    require(len(energies) < 2, "free_energy", f"a run has one, not {' and '.join(energies)}")
+    reason = "cannot be off without a free energy, since nothing would change"
+    require(config.hydrodynamics or energies or config.colloids, "hydrodynamics", reason)
+    for physics in config.physics:
+        physics.check(config)
     if config.colloids:
         check_colloids(config.colloids, math.prod(config.size))
 
@@ -71,25 +78,3 @@ def _check_boundaries(config: Config) -> None:
         require(sum(walls.axes) == 2, "lb_bc_open", "needs boundary_walls on exactly two axes")
         require(not any(config.periodic), "lb_bc_open", "needs periodicity 0_0_0")
         require(config.open_ends.outflow_rho > 0, "lb_bc_outflow_rhou_rho0", "must be above 0")
-
-
-def _check_binary(binary: Binary) -> None:
-    start = binary.initial
-    require(binary.mobility >= 0, "mobility", "cannot be negative")
-    require(binary.kappa >= 0, "symmetric_kappa", "cannot be negative")
-    require(binary.b >= 0, "symmetric_b", "cannot be negative")
-    order = binary.advection_order
-    reason = f"ludwig-lb has orders 1, 2 and 3, not {order}"
-    require(order in (1, 2, 3), "fd_advection_scheme_order", reason)
-    if start.kind in ("drop", "block"):
-        reason = f"{start.kind} needs an interface width √(−2K/A), so A below 0 and K above 0"
-        require(binary.a < 0 < binary.kappa, "phi_initialisation", reason)
-    if binary.gradient == "3d_27pt_solid":
-        require(binary.kappa > 0, "symmetric_kappa", "must be above 0 for 3d_27pt_solid")
-    require(start.drop_radius >= 0, "phi_init_drop_radius", "cannot be negative")
-    require(start.patch_size >= 1, "phi_init_patch_size", "must be at least 1")
-    require(0 <= start.patch_volume <= 1, "phi_init_patch_vol", "must be from 0 to 1")
-    if model := binary.arrhenius:
-        require(model.eta_plus > 0, "viscosity_arrhenius_eta_plus", "must be above 0")
-        require(model.eta_minus > 0, "viscosity_arrhenius_eta_minus", "must be above 0")
-        require(model.phistar != 0, "viscosity_arrhenius_phistar", "cannot be 0")

@@ -122,7 +122,7 @@ def read_file_options(text: Input, quantity: str, periodic: bool = True) -> File
     )
 
 
-def read_output(text: Input, binary: bool, mapped: bool) -> Output:
+def read_output(text: Input, mapped: bool) -> Output:
     at_end = text.get("config_at_end", parse_switch, True)
     if not at_end and str(text.peek("config_at_end")).lower() != "no":
         text.warn("config_at_end", "the restart set is written, as in Ludwig: only 'no' stops it")
@@ -140,6 +140,5 @@ def read_output(text: Input, binary: bool, mapped: bool) -> Output:
         dist=read_file_options(text, "lb", periodic=False),
         rho=read_file_options(text, "rho"),
         vel=read_file_options(text, "vel"),
-        phi=read_file_options(text, "phi") if binary else FileOptions(),
         map=read_file_options(text, "porous_media", periodic=False) if mapped else FileOptions(),
     )

@@ -94,6 +94,7 @@ class Input:
         self.name = name
         self._entries: dict[str, Entry] = {}
         self._read: set[str] = set()
+        self.aliases: dict[str, str] = {}  # the file's own names for keys that errors may name
         self._warnings: list[tuple[int, str]] = []
         if "\0" in text:
             raise InputError.of(None, "this is not a text file", name)
@@ -127,6 +128,7 @@ class Input:
 
     def error(self, key: str | None, reason: str) -> InputError:
         """An error that names the file, and the key's line if it has one."""
+        key = self.aliases.get(key or "", key)
         entry = self._entries.get(key or "")
         return InputError.of(key, reason, f"{self.name}:{entry.line}" if entry else self.name)
 

@@ -1,10 +1,24 @@
 """Ludwig's keys beyond those that a run reads: refused, or without effect."""
 
 import re
+from collections.abc import Mapping
 
-from .syntax import Input, meaning, nearest, parse_switch
+from .syntax import Input, meaning, nearest
 
-QUANTITIES = ("default", "lb", "rho", "vel", "phi", "porous_media")
+NOT_IN_USE = "what it belongs to is not in use"
+
+# Values of `free_energy` that we lack.
+OTHER_FREE_ENERGIES = {
+    "symmetric_noise": "thermal noise",
+    "brazovskii": "Brazovskii smectics",
+    "surfactant": "surfactants",
+    "ternary": "ternary fluids",
+    "lc_blue_phase": "liquid crystals",
+    "lc_droplet": "liquid crystal droplets",
+    "polar_active": "polar active gels",
+    "fe_electro": "electrokinetics",
+    "fe_electro_symmetric": "electrokinetics",
+}
 
 # Keys that turn on physics that we lack, unless their value is zero or off.
 LACKING = {
@@ -45,20 +59,26 @@ IDLE = {
     r"electr(ic|okinetics|osymmetric)_\w+|psi_\w+|freq_psi_resid": "there are no charges",
     r"surf_\w+|ternary_\w+|2d_double_emulsion_\w+": "there is no third component",
     r"phi_bc_\w+|ewald_(mu|rc)|bbl_ellipsoid_update_fd|driving_force_magnitude"
-    r"|phi_init_(block|layer|emulsion)_\w+": "what it belongs to is not in use",
+    r"|phi_init_(block|layer|emulsion)_\w+": NOT_IN_USE,
 }
 
 
-def _names(text: str, prefixes: tuple[str, ...] = ("",)) -> set[str]:
+def names(text: str, prefixes: tuple[str, ...] = ("",)) -> set[str]:
+    """The words of `text`, with each of the prefixes."""
     return {prefix + name for prefix in prefixes for name in text.split()}
 
 
-FILES = _names(
-    "_io_freq _io_grid _io_format _input_io_format _output_io_format "
-    "_io_mode _input_io_mode _output_io_mode",
-    QUANTITIES,
-)
-FLUID = _names("""
+def file_keys(*stems: str) -> set[str]:
+    """The `_io_` keys of some quantities."""
+    return names(
+        "_io_freq _io_grid _io_format _input_io_format _output_io_format "
+        "_io_mode _input_io_mode _output_io_mode",
+        stems,
+    )
+
+
+FILES = file_keys("default", "lb", "rho", "vel", "porous_media")
+FLUID = names("""
     size grid periodicity N_cycles N_start free_energy hydrodynamics viscosity viscosity_bulk
     fluid_rho0 rho0 lb_relaxation_scheme lb_halo_scheme force fpulse_amplitude fpulse_frequency
     distribution_initialisation distribution_uniform_u distribution_poiseuille_umax
@@ -70,14 +90,7 @@ FLUID = _names("""
     freq_statistics stats_vel_print_vol_flux config_at_end freq_config freq_measure
     freq_shear_output paraview_io_freq random_seed
 """)
-BINARY = _names("""
-    A B K symmetric_a symmetric_b symmetric_kappa symmetric_c symmetric_h symmetric_theta mobility
-    phi_initialisation phi0 noise phi_init_drop_radius phi_init_drop_amplitude
-    phi_init_drop_centred phi_init_patch_size phi_init_patch_vol fd_gradient_calculation
-    fd_gradient_calculation_phi fd_advection_scheme_order fe_force_method grad_mu viscosity_model
-    viscosity_arrhenius_eta_plus viscosity_arrhenius_eta_minus viscosity_arrhenius_phistar
-""")
-COLLOIDS = _names("""
+COLLOIDS = names("""
     colloid_init colloid_random_no colloid_random_dh colloid_gravity colloid_buoyancy colloid_rho0
     colloid_rebuild_freq colloid_io_freq colloid_io_grid colloid_io_format colloid_io_format_input
     colloid_io_format_output calibration magnetic_b0
@@ -89,13 +102,13 @@ COLLOIDS = _names("""
     yukawa_on yukawa_epsilon yukawa_kappa yukawa_cutoff
     wall_ss_cut_on wall_ss_cut_epsilon wall_ss_cut_sigma wall_ss_cut_nu wall_ss_cut_hc
     bond_fene_on bond_fene_k bond_fene_r0 angle_cosine_on angle_cosine_k
-""") | _names(
+""") | names(
     "a0 ah r v w s m c h active b1 b2 nbonds bond1 bond2 nangles interact_type isfixedr isfixedv "
     "isfixedw isfixeds isfixedrxyz isfixedvxyz bc shape type magnetic rng al q0 q1 epsilon elabc "
     "euler elev1 elev2",
     ("colloid_one_", "colloid_two_", "colloid_three_", "colloid_random_"),
 )
-KNOWN = FILES | FLUID | BINARY | COLLOIDS | set(LACKING)
+KNOWN = FILES | FLUID | COLLOIDS | set(LACKING)
 
 
 def is_off(value: str) -> bool:
@@ -108,24 +121,26 @@ def refuse_lacking(text: Input) -> None:
     for key, physics in LACKING.items():
         if not text.get(key, is_off, True):
             raise text.error(key, f"ludwig-lb does not have {physics}")
-    if not text.get("hydrodynamics", parse_switch, True):
-        raise text.error("hydrodynamics", "ludwig-lb always solves for the flow")
     for key, successor in RETIRED.items():
         if key in text:
             raise text.error(key, f"is retired, in Ludwig too; use {successor}")
 
 
-def warn_of_unread(text: Input) -> None:
-    """Warn of each key that the run did not ask for, unless it is a known one set to off."""
+def warn_of_unread(text: Input, models: Mapping[str, str]) -> None:
+    """Warn of each key that the run did not ask for, unless it is a known one set to off.
+
+    `models` has the models' keys, each with the reason why it might have no effect.
+    """
     for entry in list(text.unread()):
         key = entry.key
         if TUNING.fullmatch(key):
             continue
         why = next((why for keys, why in IDLE.items() if re.fullmatch(keys, key)), None)
+        why = models.get(key, why)
         if key in KNOWN and key != "lb_io_freq":
-            why = "what it belongs to is not in use"
+            why = NOT_IN_USE
         if why is None:
-            near = nearest(key, KNOWN)
+            near = nearest(key, KNOWN | set(models))
             text.warn(key, "unknown key, ignored" + (f"; did you mean {near}?" if near else ""))
         elif not is_off(entry.value):
             text.warn(key, f"has no effect, as in Ludwig: {why}")

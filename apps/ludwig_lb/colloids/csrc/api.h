@@ -117,17 +117,25 @@ typedef struct {
     double weight, phi, f[2][19];
 } colloid_refill;
 
+/* A site, owned or a ghost, that a copy has covered or uncovered. */
+typedef struct {
+    int32_t site[3], copy, covered;
+    colloid_refill gathered;
+} colloid_change;
+
 /* This rank's sites. The untyped pointers are the solver's, and NULL for what it does not have. */
 typedef struct {
     int32_t origin[3], shape[3], depth; /* the depth of the ghosts of status, owner and wetting */
     void *sets[2];                      /* lb_lattice: the fluid's populations, and those of phi */
     void *population;                   /* lb_population */
-    void *status, *links, *neighbours, *wetting, *u, *phi, *spare_phi, *potentials; /* lb_array */
+    void *status, *links, *neighbours, *wetting, *u, *phi, *spare_phi, *stress; /* lb_array */
+    int32_t symmetric; /* whether the stress has 6 components, and not 9 */
     void *owner;     /* lb_array of int32: 1 + the number of the copy that covers a site, or 0 */
     int64_t covered; /* owned sites */
     colloid_list refills; /* colloid_refill, from colloid_remap */
     colloid_list exposed; /* int64, from colloid_find_links: slots of links that leave the block */
-    colloid_list painted, left, changes, arrivals, surface, link_list; /* the kernels' own */
+    colloid_list changes; /* colloid_change, from colloid_remap */
+    colloid_list painted, left, arrivals, surface, link_list; /* the kernels' own */
 } colloid_block;
 
 /* Make solid the sites around each copy's anchor. Without `sums`, the fluid is left as it is.
@@ -144,6 +152,9 @@ void colloid_find_links(colloid_world *, colloid_block *, const colloid *copies,
 
 /* Finite differences: share what the fluid is owed of phi among the faces. Takes totals. */
 void colloid_return_phi(colloid_block *, colloid *copies, const colloid_sums *, ptrdiff_t count);
+
+/* Set `u` at the owned sites that are covered to the velocity of their particle. */
+void colloid_paint_velocity(const colloid_block *, const colloid *copies, const void *u);
 
 /* After the collision: add up the links, and add the slip of squirmers to them. */
 void colloid_sum_links(colloid_world *, const colloid_block *, const colloid *copies,

@@ -54,6 +54,17 @@ static void velocity_at(const colloid_block *block, const colloid *p, const int 
     surface_velocity(p, d, u);
 }
 
+VECTORISED void colloid_paint_velocity(const colloid_block *block, const colloid *copies,
+                                       const void *u)
+{
+    EACH_ITEM (painted_site, at, block->painted) {
+        if (!within(block, at->site, 0) || *AT(int32_t, block->owner, at->site) != at->copy + 1) continue;
+        double velocity[3];
+        velocity_at(block, copies + at->copy, at->site, velocity);
+        EACH_AXIS (a) AT(double, u, at->site)[a * component_of(u)] = velocity[a];
+    }
+}
+
 /* The speed of the flat wall that a ghost site lies in. The sweep's rule for a moving wall adds
  * momentum on every link of the face, also on those that a particle has covered. */
 static double wall_speed(const colloid_world *world, const colloid_block *block, const int site[3])
@@ -208,18 +219,19 @@ static void squirm(const colloid_world *world, const colloid *p, const surface_s
     add_at(sums->push, arm_of(y), force);
 }
 
-/* The composition's stress on the faces, which the solver has credited to the walls. */
+/* A model's stress on the faces, which the solver has credited to the walls. */
 static void feel_stress(colloid_world *world, const colloid_block *block, const surface_site *y,
                         colloid_sums *sums)
 {
-    const double *here = AT(double, block->potentials, y->site);
+    const double *here = AT(double, block->stress, y->site);
     EACH_AXIS (b)
         for (int sign = -1; sign <= 1; sign += 2) {
             const int p = sign > 0 ? ALONG[b] : opposite(ALONG[b]);
             if (!has(y->links, p)) continue;
             EACH_AXIS (a) {
-                const ptrdiff_t entry = (STRESS + ENTRY[a][b]) * component_of(block->potentials);
-                const double force = sign * here[entry - towards(block->potentials, p)];
+                const ptrdiff_t entry =
+                    (block->symmetric ? ENTRY[a][b] : 3 * a + b) * component_of(block->stress);
+                const double force = sign * here[entry - towards(block->stress, p)];
                 sums->external[a] += force;
                 world->wall_momentum[a] -= force;
             }
@@ -325,7 +337,7 @@ VECTORISED void colloid_sum_links(colloid_world *world, const colloid_block *blo
         colloid_sums *sums = all + y->copy;
         if (copies[y->copy].active)
             squirm(world, copies + y->copy, y, AT(double, array, y->site), slots, sums);
-        if (block->potentials) feel_stress(world, block, y, sums);
+        if (block->stress) feel_stress(world, block, y, sums);
         for (uint32_t links = block->sets[1] ? y->links : 0; links; links &= links - 1) {
             const int p = __builtin_ctz(links);
             const double phi = weight(p) * AT(double, block->phi, y->site)[-towards(block->phi, p)];

@@ -3,12 +3,7 @@
 
 enum { JANUS = 1 }; /* an attribute: H varies as the cosine of the angle from s */
 
-/* A site that a copy has covered or uncovered. */
-typedef struct {
-    int site[3], copy;
-    bool covered;
-    colloid_refill gathered;
-} change;
+typedef colloid_change change;
 
 /* A population on its way from a changed site. Where it is kept depends on the link's state. */
 typedef struct {

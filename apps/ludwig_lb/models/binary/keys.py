@@ -1,39 +1,39 @@
 """The keys of the binary fluid."""
 
+import itertools
 from dataclasses import replace
 from typing import Literal, get_args
 
-from ..config import (
+from ...config import Config, Porous
+from ...inputs.syntax import Input
+from ...inputs.vocabulary import file_keys, is_off, names
+from ..reader import Reader
+from .config import (
     Arrhenius,
     Binary,
     ForceMethod,
     Gradient,
     InitialPhi,
+    Method,
     Pattern,
-    Porous,
     wetting_h_for_angle,
 )
-from .syntax import Input
 
-METHODS: tuple[Literal["none", "symmetric", "symmetric_lb"], ...]
-METHODS = ("none", "symmetric", "symmetric_lb")
+METHODS: tuple[Method, ...] = get_args(Method)
 GRADIENTS: tuple[Gradient, ...] = get_args(Gradient)
 FORCE_METHODS: tuple[ForceMethod, ...] = get_args(ForceMethod)
 PATTERNS: tuple[Pattern | Literal["uniform", "from_file"], ...]
 PATTERNS = (*get_args(Pattern), "uniform", "from_file")
+KEYS = file_keys("phi") | names("""
+    A B K symmetric_a symmetric_b symmetric_kappa symmetric_c symmetric_h symmetric_theta mobility
+    phi_initialisation phi0 noise phi_init_drop_radius phi_init_drop_amplitude
+    phi_init_drop_centred phi_init_patch_size phi_init_patch_vol fd_gradient_calculation
+    fd_gradient_calculation_phi fd_advection_scheme_order fe_force_method grad_mu viscosity_model
+    viscosity_arrhenius_eta_plus viscosity_arrhenius_eta_minus viscosity_arrhenius_phistar
+""")
+SHORT_NAMES = {"symmetric_a": "A", "symmetric_b": "B", "symmetric_kappa": "K"}
 WETTING_KEYS = ("symmetric_c", "symmetric_h", "symmetric_theta")
 
-OTHER_FREE_ENERGIES = {
-    "symmetric_noise": "thermal noise",
-    "brazovskii": "Brazovskii smectics",
-    "surfactant": "surfactants",
-    "ternary": "ternary fluids",
-    "lc_blue_phase": "liquid crystals",
-    "lc_droplet": "liquid crystal droplets",
-    "polar_active": "polar active gels",
-    "fe_electro": "electrokinetics",
-    "fe_electro_symmetric": "electrokinetics",
-}
 OTHER_GRADIENTS = dict.fromkeys(
     [
         "2d_5pt_fluid",
@@ -46,7 +46,7 @@ OTHER_GRADIENTS = dict.fromkeys(
     "this stencil",
 )
 OTHER_FORCE_METHODS = dict.fromkeys(
-    ["no_force", "phi_gradmu_correction", "relaxation_symmetric", "relaxation_antisymmetric"],
+    ["phi_gradmu_correction", "relaxation_symmetric", "relaxation_antisymmetric"],
     "this method",
 )
 OTHER_PATTERNS = dict.fromkeys(
@@ -55,19 +55,37 @@ OTHER_PATTERNS = dict.fromkeys(
 )
 
 
-def read_method(text: Input) -> Literal["none", "symmetric", "symmetric_lb"]:
-    return text.choice("free_energy", METHODS, METHODS[0], OTHER_FREE_ENERGIES)
+def read(text: Input, config: Config) -> Config:
+    binary = read_binary(text, config, text.choice("free_energy", METHODS, METHODS[0]))
+    _warn_of_departures(text, config, binary)
+    return replace(config, binary=binary)
 
 
-def read_binary(text: Input, porous: Porous | None) -> Binary | None:
-    method = read_method(text)
+READER = Reader(
+    read, METHODS, KEYS, exclusive={"viscosity_model": "needs a binary fluid (see free_energy)"}
+)
+
+
+def read_binary(text: Input, config: Config, method: Method = "symmetric") -> Binary:
+    """The keys of φ, for any free energy that has it."""
+    binary = _read_binary(text, config.porous, method)
+    why = None
+    if binary.gradient != "3d_27pt_solid":
+        why = "wetting needs the gradient 3d_27pt_solid"
+    elif config.porous and not config.porous.with_wetting:
+        why = "beside a porous solid, symmetric_c and symmetric_h wet the colloids too"
+    for name, letter in itertools.product(("one", "two", "three", "random"), "ch"):
+        if why and config.colloids and not is_off(text.peek(f"colloid_{name}_{letter}") or "0"):
+            text.warn(f"colloid_{name}_{letter}", f"has no effect, as in Ludwig: {why}")
+    return binary
+
+
+def _read_binary(text: Input, porous: Porous | None, method: Method) -> Binary:
     viscosity_model = text.choice("viscosity_model", (None, "arrhenius"), None)
-    if method == "none":
-        if viscosity_model:
-            raise text.error("viscosity_model", "needs a binary fluid (see free_energy)")
-        return None
-    short = any(key in text for key in "ABK")
-    keys = ("A", "B", "K") if short else ("symmetric_a", "symmetric_b", "symmetric_kappa")
+    short = any(key in text for key in SHORT_NAMES.values())
+    keys = list(SHORT_NAMES.values() if short else SHORT_NAMES)
+    if short:
+        text.aliases |= SHORT_NAMES
     text.need(*keys, "mobility", because="for a binary fluid")
     a, b, kappa = map(text.real, keys)
     if "fd_gradient_calculation_phi" not in text:
@@ -159,3 +177,19 @@ def read_arrhenius(text: Input) -> Arrhenius:
     text.need(*keys, because="for this viscosity model")
     plus, minus, phistar = map(text.real, keys)
     return Arrhenius(eta_plus=plus, eta_minus=minus, phistar=phistar)
+
+
+def _warn_of_departures(text: Input, config: Config, binary: Binary) -> None:
+    """Name the combinations in which Ludwig goes wrong, and which we do not follow."""
+    colloids = config.colloids
+
+    def differs(key: str, ludwig: str) -> None:
+        text.warn(key, f"the numbers will differ from those of Ludwig, which {ludwig}")
+
+    if binary.method == "symmetric_lb":
+        if config.walls.slip:
+            differs("free_energy", "loses φ through slip walls")
+        if binary.gradient != "3d_27pt_solid" and (colloids or config.porous):
+            differs("free_energy", "lets φ stream inside solids; use the gradient 3d_27pt_solid")
+    elif colloids and binary.force_method == "phi_gradmu":
+        differs("fe_force_method", "takes μ from inside the colloids")

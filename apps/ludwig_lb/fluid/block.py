@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 import pgashalo as ph
 from ludwig_lb._native import ffi, lib
@@ -45,7 +46,11 @@ class Sites:
             "component": component,
         }
 
-    @property
+    def part(self, first: int, count: int = 1) -> "Sites":
+        """Some of the components."""
+        return Sites(self.data[first : first + count], self.depth, self._flat)
+
+    @cached_property
     def pointer(self) -> Any:
         """`c`, for a kernel that takes it as an argument."""
         return ffi.new("lb_array *", self.c)
@@ -62,6 +67,7 @@ class Block:
         self.origin = tuple(span.start for span in grid.slices)
         self.empty = 0 in self.shape
         self.kernels = lib.lb_kernels_in_use()
+        self.threads = ph.kernel_threads()
         self.halos: list[ph.Halo] = []
         self._made: list[ph.Field | ph.Grid] = []
 
@@ -98,7 +104,7 @@ class Block:
         spans = zip(self.ranges(*index), self.depth(grown), strict=True)
         ranges = [(span.start - d, span.stop + d) for span, d in spans]
         lo, hi = zip(*([(0, 1), *ranges[:2]] if self.flat else ranges), strict=True)
-        return ffi.new("lb_box *", [lo, hi])
+        return ffi.new("lb_box *", [lo, hi, self.threads])
 
     def private(
         self,
@@ -177,6 +183,26 @@ class Block:
         """An exchange on the simulation's transport, counted in its halo time. Collective."""
         self.halos.append(ph.Halo(*fields, transport=self.transport, **options))
         return self.halos[-1]
+
+    def total(self, values: ArrayLike) -> NDArray[np.float64]:
+        """Collective: the sum of some numbers over the ranks."""
+        mine = np.array(values, np.float64)
+        whole = np.empty_like(mine)
+        self.grid.comm.Allreduce(mine, whole)
+        return whole
+
+    def largest(self, values: ArrayLike) -> NDArray[np.float64]:
+        """Collective: the maximum of some numbers over the ranks."""
+        from mpi4py import MPI
+
+        whole = np.array(values, np.float64)
+        self.grid.comm.Allreduce(MPI.IN_PLACE, whole, MPI.MAX)
+        return whole
+
+    @staticmethod
+    def exact(c_sum: Any) -> float:
+        """The value of an `lb_sum`."""
+        return float(sum(reversed(list(c_sum.part))))
 
     def close(self) -> None:
         """Release the exchanges and the fields. Collective."""

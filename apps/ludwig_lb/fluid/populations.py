@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ludwig_lb._native import ffi, lib
-from ludwig_lb.solver.block import LANES, Block, addresses, layer
-from ludwig_lb.solver.d3q19 import Array, C, Q, opposite
-from ludwig_lb.solver.solids import FACES, Solids
+from ludwig_lb.fluid.block import LANES, Block, addresses, layer
+from ludwig_lb.fluid.d3q19 import Array, C, Q, opposite
+from ludwig_lb.fluid.solids import FACES, Solids
 
 
 class Populations:
@@ -25,7 +25,7 @@ class Populations:
 
         # Where no block is cut along z, the kernel joins the ends of each row itself.
         grid = block.grid
-        cut = grid.comm.allreduce(not block.empty and block.shape[2] < grid.shape[2])
+        cut = bool(block.total(not block.empty and block.shape[2] < grid.shape[2]))
         self.exchanged_axes = 3 if cut else 2
         if not cut and not block.flat and grid.periodic[2]:
             self.c.wrap = grid.shape[2]

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from ludwig_lb._native import ffi, lib
 from ludwig_lb.config import Config, OpenEnds
-from ludwig_lb.solver.block import Block, addresses, layer
-from ludwig_lb.solver.d3q19 import Array, C, W, equilibrium, opposite, velocity
-from ludwig_lb.solver.populations import Populations
-from ludwig_lb.solver.solids import FACES, Solids
+from ludwig_lb.fluid.block import Block, addresses, layer
+from ludwig_lb.fluid.d3q19 import Array, C, W, equilibrium, opposite, velocity
+from ludwig_lb.fluid.populations import Populations
+from ludwig_lb.fluid.solids import FACES, Solids
 
 # Gives ρ and u of the last collision on a part of the block.
 Moments = Callable[[slice, slice, slice], tuple[Array, Array]]

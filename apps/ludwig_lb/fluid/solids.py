@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 import pgashalo as ph
 from ludwig_lb._native import lib
 from ludwig_lb.config import Config, Porous
-from ludwig_lb.solver.block import Block, Sites
-from ludwig_lb.solver.d3q19 import Array, Q
+from ludwig_lb.fluid.block import Block, Sites
+from ludwig_lb.fluid.d3q19 import Array, Q
 
 # Gives a rank's part of a map: 0 for fluid at each site, and C and H if the map has them.
 PorousMap = Callable[[ph.Grid], tuple[NDArray[np.uint8], Array | None, Array | None]]
@@ -68,20 +68,19 @@ class Solids:
         if not self.present and not self.ends:
             return
 
-        layers = 2 if config.binary else 1
+        layers = max(2, config.halo) if config.halo else 1
         self.status, field = block.shared("status", 1, layers, np.uint8)
         fields = [field]
         c, h = self._fill(config, self.status, porous)
-        binary = config.binary
-        if binary and config.porous and binary.gradient == "3d_27pt_solid":
+        if (wetting := config.needs.wetting) and config.porous:
             if c is not None and h is not None:
                 self.wetting, field = block.shared("wetting", 2, layers)
                 self.wetting.interior[0], self.wetting.interior[1] = c, h
                 self.wetting_is_mapped = True
                 fields.append(field)
-            elif binary.wetting_c or binary.wetting_h:
+            elif any(wetting):
                 self.wetting = block.private(2, layers)
-                self.wetting.data[0], self.wetting.data[1] = binary.wetting_c, binary.wetting_h
+                self.wetting.data[0], self.wetting.data[1] = wetting
         for field in fields:
             once = ph.Halo(field, transport=block.transport)
             once.exchange()
@@ -89,7 +88,7 @@ class Solids:
         self._close_off(self.status, self._walls)
 
         self.links = block.private(1, dtype=np.uint32)
-        if binary and self.present:
+        if config.halo and self.present:
             self.neighbours = block.private(1, 1, np.uint32)
         self.mark_links()
 

@@ -1,12 +1,12 @@
-"""The flow and the composition at step 0, as functions of Ludwig's coordinates."""
+"""The flow at step 0, and random numbers, as functions of Ludwig's coordinates."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ludwig_lb.config import Binary, Config
-from ludwig_lb.solver.d3q19 import Array
+from ludwig_lb.config import Config
+from ludwig_lb.fluid.d3q19 import Array
 
 Coordinates = Sequence[NDArray[np.int64]]
 Words = NDArray[np.uint32]
@@ -31,25 +31,6 @@ def flow(config: Config, at: Coordinates) -> tuple[float, Sequence[Array | float
             return config.rho0, [start.u0 * np.tanh(start.kappa * across), start.u0 * ripple, 0.0]
         case "rest":
             return config.rho0, [0.0, 0.0, 0.0]
-
-
-def composition(binary: Binary, size: Sequence[int], at: Coordinates) -> Array:
-    """φ, in an array that broadcasts to the sites."""
-    start = binary.initial
-    match start.kind:
-        case "spinodal":
-            return start.phi0 + start.noise * (site_random(start.seed, at) - 0.5)
-        case "patches":
-            corners = [x - (x - 1) % start.patch_size for x in at]
-            return np.where(site_random(start.seed, corners) < start.patch_volume, -1.0, 1.0)
-        case "drop":
-            offsets = [x - 0.5 * (n + start.drop_centred) for x, n in zip(at, size, strict=True)]
-            distance = np.sqrt(sum(x * x for x in offsets)) - start.drop_radius
-            return np.asarray(start.drop_amplitude * np.tanh(distance / binary.width))
-        case "block":
-            z, height = at[2], size[2]
-            distance = np.where(z > 0.5 * height, z - 0.75 * height, 0.25 * height - z)
-            return np.asarray(np.tanh(distance / binary.width))
 
 
 def site_random(seed: int, at: Coordinates) -> Array:

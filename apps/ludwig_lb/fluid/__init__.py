@@ -1,0 +1,1 @@
+"""The lattice Boltzmann fluid on one block: populations, solids and boundaries."""

@@ -1,0 +1,1 @@
+"""The physics beyond a simple fluid: a package for each, listed in `table.py`."""

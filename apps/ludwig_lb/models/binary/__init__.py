@@ -1,0 +1,1 @@
+"""The binary fluid, by finite differences or by a second set of populations."""

@@ -1,0 +1,178 @@
+/* The binary fluid's finite differences: potentials, force and fluxes. */
+#include "api.h"
+#include "apps/ludwig_lb/models/csrc/advection.h"
+#include "apps/ludwig_lb/models/csrc/stencils.h"
+#include "apps/ludwig_lb/models/csrc/stress.h"
+
+enum { MU, STRESS }; /* components of the potentials */
+
+/* In a `ring`, the plane x lies in x mod MIXTURE_RING. */
+INLINE double *potentials_of(const mixture *m, bool ring, ptrdiff_t i, ptrdiff_t j)
+{
+    return row_of(&m->potentials, ring ? (i + MIXTURE_RING) % MIXTURE_RING : i, j);
+}
+
+/* mu = A phi + B phi^3 - K lap phi
+ * P = (A phi^2 / 2 + 3 B phi^4 / 4 - K phi lap phi - K |grad phi|^2 / 2) I + K grad phi grad phi */
+INLINE void store_potentials(const mixture *m, derivatives d, vec steepness, double *out)
+{
+    const ptrdiff_t next = m->potentials.component;
+    vec square = d.value * d.value, curvature = m->kappa * d.laplacian;
+    store(out, d.value * (m->a + m->b * square) - curvature);
+    if (!m->with_stress) return;
+    vec pressure = square * (0.5 * m->a + 0.75 * m->b * square) - d.value * curvature -
+                   0.5 * m->kappa * steepness;
+    UNROLLED (int e = 0; e < TENSOR; e++) {
+        vec stress = m->kappa * d.grad[ROW[e]] * d.grad[COLUMN[e]];
+        store(out = pinned(out + next), plus(stress, ROW[e] == COLUMN[e], pressure));
+    }
+}
+
+/* Write the steepness to `out`, or without one the potentials. */
+INLINE void differentiate(const mixture *constants, const lb_array *field, const lb_array *out,
+                          const lb_box *box, bool ring)
+{
+    /* Copies, which the stores cannot alias. */
+    const mixture m = *constants;
+    const lb_array phi = *field;
+    const ptrdiff_t end = box->hi[2];
+    FOR_EACH_ROW (box, i, j) {
+        const double *row = row_of(&phi, i, j), *wetting = row_of(&m.wetting, i, j);
+        const uint32_t *links = m.gradient == LB_27_POINT_SOLID ? links_of(&m.links, i, j) : NULL;
+        double *result = out ? row_of(out, i, j) : potentials_of(&m, ring, i, j);
+        for (ptrdiff_t k = box->lo[2]; k < end; k += LANES) {
+            derivatives d = derivatives_at(m.gradient, row + k, &phi);
+            if (links && !all_clear(links, k, end)) {
+                lanes sites = lanes_at(links, k, end);
+                if (sites.all & SOLID)
+                    d = (derivatives){.value = d.value};
+                else
+                    d = beside_solids(row + k, &phi, wetting ? wetting + k : NULL, &m.wetting,
+                                      m.kappa, sites, d);
+            }
+            vec steepness = d.grad[X] * d.grad[X] + d.grad[Y] * d.grad[Y] + d.grad[Z] * d.grad[Z];
+            if (out)
+                store(result + k, steepness);
+            else
+                store_potentials(&m, d, steepness, result + k);
+        }
+    }
+}
+
+static __attribute__((noinline)) void find_potentials(const mixture *m, const lb_array *phi,
+                                                      const lb_box *box, bool ring)
+{
+    differentiate(m, phi, NULL, box, ring);
+}
+
+VECTORISED void mixture_potentials(const mixture *m, const lb_array *phi, const lb_box *box)
+{
+    IN_THREADS (box, part) find_potentials(m, phi, &part, false);
+}
+
+VECTORISED void mixture_steepness(const mixture *m, const lb_array *phi, const lb_array *out,
+                                  const lb_box *box)
+{
+    const lb_array steepness = *out;
+    differentiate(m, phi, &steepness, box, false);
+}
+
+/* The rows that `transport` is working on. */
+typedef struct {
+    const double *phi, *potentials, *u;
+    double *next, *force;
+    offsets to; /* in the potentials */
+} rows;
+
+/* The flux of phi through the face above the site at `phi`, along axis a, across which mu grows by
+ * `rise`. Both sites of a face compute the same bits, so phi is conserved. */
+INLINE vec face_flux(const mixture *m, int a, const double *phi, ptrdiff_t step, vec speed, vec rise)
+{
+    return speed * face_value(m->order, phi, step, speed) - m->mobility * (rise + m->grad_mu[a]);
+}
+
+INLINE void transport(const mixture *m, const lb_array *field, const rows *r, ptrdiff_t k,
+                      lanes sites, vec solid[3])
+{
+    const double *mu = r->potentials + k, *at = r->phi + k;
+    const speeds s = speeds_at(r->u + k, &m->u);
+    vec phi = load(at), loss = NOTHING, force[3];
+    UNROLLED (int a = X; a <= Z; a++) {
+        const ptrdiff_t step = field->step[a];
+        vec out = face_flux(m, a, at, step, s.above[a], load(mu + r->to.above[a]) - load(mu));
+        vec in = face_flux(m, a, at - step, step, s.below[a], load(mu) - load(mu + r->to.below[a]));
+        loss += net_flux(a, out, in, sites);
+    }
+    store_fluid(sites, r->next + k, phi - loss);
+
+    const ptrdiff_t next = m->potentials.component;
+    if (m->pushing == MIXTURE_NO_FORCE) return;
+    if (m->pushing == MIXTURE_STRESS)
+        stress_force(mu + STRESS * next, next, true, &r->to, sites, force, solid);
+    else
+        UNROLLED (int a = X; a <= Z; a++)
+            force[a] = -phi * (centred(mu, &r->to, a, sites) + m->grad_mu[a]);
+    UNROLLED (int a = X; a <= Z; a++) store(r->force + k + a * m->force.component, force[a]);
+}
+
+static __attribute__((noinline)) void transport_box(const mixture *constants, const lb_array *field,
+                                                    const lb_array *next, const lb_box *box,
+                                                    bool ring, lb_tally *mine)
+{
+    const mixture m = *constants;
+    const lb_array phi = *field;
+    const ptrdiff_t end = box->hi[2];
+    FOR_EACH_ROW (box, i, j) {
+        rows r = {row_of(&phi, i, j), potentials_of(&m, ring, i, j), row_of(&m.u, i, j),
+                  row_of(next, i, j), row_of(&m.force, i, j), offsets_of(&m.potentials)};
+        if (ring) {
+            r.to.above[X] = potentials_of(&m, ring, i + 1, j) - r.potentials;
+            r.to.below[X] = potentials_of(&m, ring, i - 1, j) - r.potentials;
+        }
+        const uint32_t *links = links_of(&m.links, i, j);
+        vec solid[3] = {0};
+        for (ptrdiff_t k = box->lo[2]; k < end; k += LANES) {
+            if (all_clear(links, k, end)) {
+                transport(&m, &phi, &r, k, ALL_CLEAR, solid);
+            } else {
+                lanes sites = lanes_at(links, k, end);
+                if (!(sites.all & SOLID)) transport(&m, &phi, &r, k, sites, solid);
+            }
+        }
+        if (links) credit_row(mine, solid);
+    }
+}
+
+VECTORISED void mixture_transport(const mixture *m, const lb_array *phi, const lb_array *next,
+                                  const lb_box *box, lb_tally *tally)
+{
+    IN_THREADS (box, part) {
+        lb_tally mine = {0};
+        transport_box(m, phi, next, &part, false, &mine);
+        merge_tally(tally, &mine);
+    }
+}
+
+/* The potentials of each plane, and then the move of the plane before it. */
+static void advance(mixture m, const lb_array *phi, const lb_array *next, const lb_box *box,
+                    lb_tally *tally)
+{
+    if (box->lo[0] >= box->hi[0] || box->lo[1] >= box->hi[1]) return;
+    m.potentials.at = row_of(&m.potentials, MIXTURE_RING * thread_number(), 0);
+    lb_tally mine = {0};
+    lb_box grown = *box, owned = *box;
+    for (int a = Y; a <= Z; a++) grown.lo[a]--, grown.hi[a]++;
+    for (ptrdiff_t i = box->lo[0] - 1; i <= box->hi[0]; i++) {
+        grown.lo[0] = i, grown.hi[0] = i + 1;
+        find_potentials(&m, phi, &grown, true);
+        owned.lo[0] = i - 1, owned.hi[0] = i;
+        if (i > box->lo[0]) transport_box(&m, phi, next, &owned, true, &mine);
+    }
+    merge_tally(tally, &mine);
+}
+
+VECTORISED void mixture_advance(const mixture *m, const lb_array *phi, const lb_array *next,
+                                const lb_box *box, lb_tally *tally)
+{
+    IN_THREADS (box, part) advance(*m, phi, next, &part, tally);
+}
