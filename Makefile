@@ -3,28 +3,35 @@ PYTHON ?= python3
 MPI ?= mpich
 VENV ?= .venv$(if $(filter-out mpich,$(MPI)),-$(MPI))
 export PATH := $(abspath $(VENV))/bin:$(PATH)
+export PYTHONDONTWRITEBYTECODE :=
 
-PIP := $(VENV)/bin/pip install --quiet --disable-pip-version-check
+# Python compiles the few modules that get imported, where pip would compile them all.
+PIP := $(VENV)/bin/pip install --quiet --disable-pip-version-check --no-compile
+PYTEST := $(VENV)/bin/pytest --numprocesses auto --dist worksteal
 C_SOURCES := $(shell find csrc apps pgashalo -name '*.[ch]') csrc/build.py setup.py
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -g1 -O1
 
-.PHONY: demo test test-slow sanitize lint setup build clean
+.PHONY: demo test test-slow test-all sanitize lint setup build clean
 
 demo: build
 	$(VENV)/bin/mpiexec -n 2 $(VENV)/bin/ludwig-lb examples/shear-layer/input
 
 test: setup
-	$(VENV)/bin/pytest -m "not slow and not huge" $(ARGS)
+	$(PYTEST) -m "not (slow or thorough or huge)" $(ARGS)
 
-test-slow: setup
-	$(VENV)/bin/pytest -m "slow and not huge" $(ARGS)
+test-slow: setup $(VENV)/.with-test-slow
+	$(PYTEST) -m "slow and not (thorough or huge)" $(ARGS)
+
+# Also what CI leaves out: the tests marked `thorough`, and each reference case on each rank count.
+test-all: setup $(VENV)/.with-test-slow
+	$(PYTEST) -m "not huge" --all-ranks $(ARGS)
 
 # The tests marked `kernels`, on a copy of the packages whose C is instrumented.
 sanitize: setup
 	PGASHALO_CFLAGS="$(SANITIZERS)" $(VENV)/bin/python setup.py --quiet build \
 		--build-base build/sanitize --build-lib build/sanitize/lib
 	PYTHONPATH=$(abspath build/sanitize/lib) ASAN_OPTIONS=detect_leaks=0 \
-		LD_PRELOAD=$$($(CC) -print-file-name=libasan.so) $(VENV)/bin/pytest -m kernels $(ARGS)
+		LD_PRELOAD=$$($(CC) -print-file-name=libasan.so) $(PYTEST) -m "kernels and not thorough" $(ARGS)
 
 lint: $(VENV)/.with-test $(VENV)/.with-lint
 	$(VENV)/bin/ruff check .

@@ -10,21 +10,27 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
-SHARED = ROOT.parent / "shared"
+SHARED = Path(os.environ.get("PGASHALO_SHARED", ROOT.parent / "shared")).resolve()
 BIN = Path(sys.executable).parent
 TWO_HOSTS = ROOT / "tests" / "two-hosts"
 TRANSPORTS = ["shm", "rma", "p2p"]
 
-needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is absent")
+NO_SHARED = f"the reference cases are absent from {SHARED} (PGASHALO_SHARED names their folder)"
+
+# In CI these run in any case, and fail.
+needs_shared = pytest.mark.skipif(not (SHARED.is_dir() or os.environ.get("CI")), reason=NO_SHARED)
 
 OPEN_MPI = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "OMPI_MCA_hwloc_base_binding_policy": "none",  # it would ignore the cores that we give a job
+    "PRTE_MCA_hwloc_default_binding_policy": "none",
+    "OMPI_MCA_mpi_yield_when_idle": "1",
     "OMPI_MCA_osc": "^ucx",
     "OMPI_MCA_pml": "ob1",
-    "OMPI_MCA_btl": "self,sm,tcp",  # looking for other networks takes a second in every job
+    "OMPI_MCA_btl": "^uct,ofi,openib,usnic",  # looking for those takes a second in every job
     "OMPI_MCA_btl_tcp_if_include": "lo",
 }
 
@@ -100,7 +106,7 @@ def mpirun(ranks, *command, two_hosts=False, **options):
 def on_ranks(ranks, function, *args, **options):
     """Call a test module's top-level `function(*args)` on every rank of a new job."""
     path = function.__code__.co_filename
-    code = f"import runpy; runpy.run_path({path!r})[{function.__name__!r}](*{args!r})"
+    code = f"import rank; rank.call({path!r}, {function.__name__!r}, *{args!r})"
     return mpirun(ranks, sys.executable, "-c", code, **options)
 
 

@@ -8,12 +8,12 @@ import contextlib
 import shutil
 from pathlib import Path
 
-import pytest
-from launch import ROOT, SHARED, on_ranks
+from launch import NO_SHARED, ROOT, SHARED, on_ranks, require
 from ludwig import compare
 
 OURS = ROOT / "tests/ludwig/cases"
 THEIRS = SHARED / "ludwig/cases"
+COUNTS = (1, 2, 3, 8)
 
 # The folders of cases that must agree.
 TIERS = [
@@ -32,12 +32,18 @@ def cases(*patterns):
     found = []
     for pattern in patterns:
         root = OURS if "/own-" in pattern else THEIRS
-        if not root.is_dir():
-            pytest.skip("../shared is absent")
+        require(root.is_dir(), NO_SHARED)
         matches = sorted(root.glob(pattern))
         assert matches, pattern
         found += matches
     return found
+
+
+def in_rotation(folders, ranks, request, counts=COUNTS):
+    """The cases whose turn it is on `ranks`, one of `counts`. With `--all-ranks`, all of them."""
+    if request.config.getoption("--all-ranks"):
+        return folders
+    return folders[counts.index(ranks) :: len(counts)]
 
 
 def run_command(folder, *words):
@@ -65,6 +71,8 @@ def run_folders(folders, options):
 
 def check_cases(folders, scratch, ranks, *options, **launch):
     """Run the cases in one job, and fail with the differences of each whose log disagrees."""
+    if not folders:
+        return
     copies = [scratch / folder.name for folder in folders]
     for folder, copy in zip(folders, copies, strict=True):
         copy.mkdir()
