@@ -237,10 +237,14 @@ class Suspension:
         """Set `u` at the owned sites that are covered to U + Ω×(x − centre)."""
         lib.colloid_paint_velocity(self._coupling.c, pointer("colloid", self._copies), u.pointer)
 
-    def feel(self, stress: Sites) -> None:
-        """From now on, take the reaction of this stress on the particles' faces from the walls."""
+    def feel(self, stress: Sites, turning: bool = False) -> None:
+        """From now on, take the reaction of this stress on the particles' faces from the walls.
+
+        If `turning`, they feel its moment too.
+        """
         self._coupling.point("stress", stress)
         self._coupling.c.symmetric = len(stress.data) == 6
+        self._coupling.c.turning = turning
 
     def conserve(self, mean: float, scalar: Sites, spare: Sites | None = None) -> None:
         """Give back to the fluid the excess over `mean` that covering sites takes from a scalar.

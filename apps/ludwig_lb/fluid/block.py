@@ -204,6 +204,11 @@ class Block:
         """The value of an `lb_sum`."""
         return float(sum(reversed(list(c_sum.part))))
 
+    def exact_total(self, c_sums: Any) -> list[float]:
+        """Collective: the values of some `lb_sum` over the ranks, alike on every partition."""
+        parts = self.total([list(c_sum.part) for c_sum in c_sums])
+        return [float(sum(reversed(row))) for row in parts.tolist()]
+
     def close(self) -> None:
         """Release the exchanges and the fields. Collective."""
         for made in (*self.halos, *self._made):

@@ -12,6 +12,8 @@ Coordinates = Sequence[NDArray[np.int64]]
 Words = NDArray[np.uint32]
 
 SHEAR_WAVE_SPEED = 0.04
+WIDE, NARROW = np.sqrt(2.0 + np.sqrt(2.0)), np.sqrt(2.0 - np.sqrt(2.0))
+NOISE_VALUES = np.array([-WIDE, -NARROW, 0.0, 0.0, 0.0, 0.0, NARROW, WIDE])
 
 
 def flow(config: Config, at: Coordinates) -> tuple[float, Sequence[Array | float]]:
@@ -33,12 +35,29 @@ def flow(config: Config, at: Coordinates) -> tuple[float, Sequence[Array | float
             return config.rho0, [0.0, 0.0, 0.0]
 
 
-def site_random(seed: int, at: Coordinates) -> Array:
-    """A number in [0, 1] for each site, from a generator of its own, as Ludwig draws it."""
+def site_generators(seed: int, at: Coordinates) -> list[Words]:
+    """The four words of each site's own generator, fresh, as Ludwig seeds it."""
     x, y, z = np.broadcast_arrays(*at)
     words = [seed % 2**32 + x, 12953 + y, 712357 + z, np.full(x.shape, 22383979)]
     state = [word.astype(np.uint32) for word in words]
-    return np.asarray(_kiss([_kiss(state) for _ in range(4)]) * (1.0 / (2**32 - 1)), np.float64)
+    return [_kiss(state) for _ in range(4)]
+
+
+def site_randoms(seed: int, at: Coordinates, count: int) -> Array:
+    """The first `count` numbers in [0, 1] from each site's generator."""
+    state = site_generators(seed, at)
+    return np.array([_kiss(state) for _ in range(count)]) * (1.0 / (2**32 - 1))
+
+
+def site_random(seed: int, at: Coordinates) -> Array:
+    """The first of them."""
+    return np.asarray(site_randoms(seed, at, 1)[0])
+
+
+def site_noise(seed: int, at: Coordinates, count: int) -> Array:
+    """Up to ten values of mean 0 and variance 1, from the first draw of each site's generator."""
+    draw = _kiss(site_generators(seed, at))
+    return np.array([NOISE_VALUES[draw >> np.uint32(2 + 3 * n) & 7] for n in range(count)])
 
 
 def _kiss(state: list[Words]) -> Words:

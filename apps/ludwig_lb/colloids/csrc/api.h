@@ -130,6 +130,7 @@ typedef struct {
     void *population;                   /* lb_population */
     void *status, *links, *neighbours, *wetting, *u, *phi, *spare_phi, *stress; /* lb_array */
     int32_t symmetric; /* whether the stress has 6 components, and not 9 */
+    int32_t turning;   /* whether it gives a torque as well as a force */
     void *owner;     /* lb_array of int32: 1 + the number of the copy that covers a site, or 0 */
     int64_t covered; /* owned sites */
     colloid_list refills; /* colloid_refill, from colloid_remap */

@@ -228,13 +228,15 @@ static void feel_stress(colloid_world *world, const colloid_block *block, const 
         for (int sign = -1; sign <= 1; sign += 2) {
             const int p = sign > 0 ? ALONG[b] : opposite(ALONG[b]);
             if (!has(y->links, p)) continue;
+            double force[3], face[3] = {0};
             EACH_AXIS (a) {
                 const ptrdiff_t entry =
                     (block->symmetric ? ENTRY[a][b] : 3 * a + b) * component_of(block->stress);
-                const double force = sign * here[entry - towards(block->stress, p)];
-                sums->external[a] += force;
-                world->wall_momentum[a] -= force;
+                force[a] = sign * here[entry - towards(block->stress, p)];
+                world->wall_momentum[a] -= force[a];
+                if (block->turning) face[a] = y->arm[a] - 0.5 * C[p][a];
             }
+            add_at(sums->external, face, force);
         }
 }
 

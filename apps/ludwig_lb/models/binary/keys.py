@@ -66,9 +66,14 @@ READER = Reader(
 )
 
 
-def read_binary(text: Input, config: Config, method: Method = "symmetric") -> Binary:
-    """The keys of φ, for any free energy that has it."""
-    binary = _read_binary(text, config.porous, method)
+def read_binary(
+    text: Input,
+    config: Config,
+    method: Method = "symmetric",
+    force_method: ForceMethod | None = None,
+) -> Binary:
+    """The keys of φ, for any free energy that has it, and which may fix the `force_method`."""
+    binary = _read_binary(text, config.porous, method, force_method)
     why = None
     if binary.gradient != "3d_27pt_solid":
         why = "wetting needs the gradient 3d_27pt_solid"
@@ -80,7 +85,9 @@ def read_binary(text: Input, config: Config, method: Method = "symmetric") -> Bi
     return binary
 
 
-def _read_binary(text: Input, porous: Porous | None, method: Method) -> Binary:
+def _read_binary(
+    text: Input, porous: Porous | None, method: Method, force_method: ForceMethod | None
+) -> Binary:
     viscosity_model = text.choice("viscosity_model", (None, "arrhenius"), None)
     short = any(key in text for key in SHORT_NAMES.values())
     keys = list(SHORT_NAMES.values() if short else SHORT_NAMES)
@@ -90,9 +97,8 @@ def _read_binary(text: Input, porous: Porous | None, method: Method) -> Binary:
     a, b, kappa = map(text.real, keys)
     if "fd_gradient_calculation_phi" not in text:
         text.need("fd_gradient_calculation", because="for a binary fluid")
-    gradient = GRADIENTS[0]
-    for key in ("fd_gradient_calculation", "fd_gradient_calculation_phi"):
-        gradient = text.choice(key, GRADIENTS, gradient, OTHER_GRADIENTS)
+    key = "fd_gradient_calculation" + "_phi" * ("fd_gradient_calculation_phi" in text)
+    gradient = text.choice(key, GRADIENTS, GRADIENTS[0], OTHER_GRADIENTS)
     binary = Binary(
         a=a,
         b=b,
@@ -109,9 +115,8 @@ def _read_binary(text: Input, porous: Porous | None, method: Method) -> Binary:
         binary = replace(
             binary,
             advection_order=text.whole("fd_advection_scheme_order", 1),
-            force_method=text.choice(
-                "fe_force_method", FORCE_METHODS, FORCE_METHODS[0], OTHER_FORCE_METHODS
-            ),
+            force_method=force_method
+            or text.choice("fe_force_method", FORCE_METHODS, FORCE_METHODS[0], OTHER_FORCE_METHODS),
             grad_mu=text.vector("grad_mu"),
         )
     if short:
