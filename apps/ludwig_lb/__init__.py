@@ -31,12 +31,16 @@ from .files.colloids import write_spheres
 from .files.lattice import write_map
 from .files.paraview import write_paraview
 from .models.binary.config import Arrhenius, Binary, InitialPhi
+from .models.lc_droplet.config import LiquidCrystalEmulsion
+from .models.liquid_crystal.config import Anchoring, InitialQ, LiquidCrystal
+from .models.polar.config import PolarFluid
 from .reading import read_input
 
 if TYPE_CHECKING:
     from .simulation import Simulation
 
 __all__ = [
+    "Anchoring",
     "Arrhenius",
     "Binary",
     "Bonds",
@@ -47,13 +51,17 @@ __all__ = [
     "FileOptions",
     "InitialFlow",
     "InitialPhi",
+    "InitialQ",
     "InputError",
     "InputWarning",
     "LennardJones",
+    "LiquidCrystal",
+    "LiquidCrystalEmulsion",
     "Lubrication",
     "OpenEnds",
     "Output",
     "Performance",
+    "PolarFluid",
     "Porous",
     "RandomSpheres",
     "Repulsion",

@@ -13,9 +13,6 @@ OTHER_FREE_ENERGIES = {
     "brazovskii": "Brazovskii smectics",
     "surfactant": "surfactants",
     "ternary": "ternary fluids",
-    "lc_blue_phase": "liquid crystals",
-    "lc_droplet": "liquid crystal droplets",
-    "polar_active": "polar active gels",
     "fe_electro": "electrokinetics",
     "fe_electro_symmetric": "electrokinetics",
 }
@@ -54,8 +51,7 @@ IDLE = {
     r"|colloid_(cell_min|type|file_stub|random_[mrsv]0)"
     r"|rho_io_wanted|freq_(fed|shear_measurement)|C": "Ludwig no longer uses it",
     r"LE_\w+": "there are no Lees-Edwards planes",
-    r"lc_\w+|leslie_ericksen_\w+|polar_active_\w+|[pq]_(\w+_)?io_\w+"
-    r"|fd_gradient_calculation_q": "there is no liquid crystal",
+    r"lc_active_zeta": "its successor is lc_active_zeta1",
     r"electr(ic|okinetics|osymmetric)_\w+|psi_\w+|freq_psi_resid": "there are no charges",
     r"surf_\w+|ternary_\w+|2d_double_emulsion_\w+": "there is no third component",
     r"phi_bc_\w+|ewald_(mu|rc)|bbl_ellipsoid_update_fd|driving_force_magnitude"

@@ -1,7 +1,13 @@
 """Every model that an input can ask for. They read their keys in this order."""
 
 from .binary import keys as binary
+from .lc_droplet import keys as lc_droplet
+from .liquid_crystal import keys as liquid_crystal
+from .polar import keys as polar
 
 TABLE = (
     binary.READER,  # symmetric, symmetric_lb
+    liquid_crystal.READER,  # lc_blue_phase
+    lc_droplet.READER,
+    polar.READER,  # polar_active
 )

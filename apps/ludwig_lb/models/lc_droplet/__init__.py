@@ -1,0 +1,1 @@
+"""Droplets and emulsions of a liquid crystal: `free_energy lc_droplet`."""

@@ -1,0 +1,82 @@
+"""A composition φ and an order parameter Q, each of which shapes the other."""
+
+import math
+from dataclasses import replace
+
+from ...fluid.d3q19 import Array
+from ...fluid.fluid import Fluid
+from ..binary.model import FiniteDifferences
+from ..liquid_crystal.model import BerisEdwards
+from ..operators import STENCILS
+from ..reports import energy_lines
+from ._native import ffi, lib
+from .config import LiquidCrystalEmulsion
+
+
+class Emulsion(BerisEdwards):
+    """The liquid crystal's step, around that of the binary fluid in `mixture`."""
+
+    def __init__(self, fluid: Fluid, emulsion: LiquidCrystalEmulsion) -> None:
+        super().__init__(fluid, None, emulsion.crystal, emulsion.ordered_gamma)
+        binary = replace(emulsion.binary, force_method="phi_gradmu")
+        self.mixture = FiniteDifferences(fluid, None, binary, whole=True)
+        self.phi = self.fields["phi"] = self.mixture.phi
+        self._gradient = self.block.private(3, 1)  # of φ; before that, the divergence of Q
+        self._grown = self.block.box(grown=1)
+        coupling = {
+            "stencil": STENCILS[binary.gradient],
+            "kappa": binary.kappa,
+            "ordering": emulsion.crystal.a0 * emulsion.delta,
+            "w": emulsion.anchoring,
+            "links": self.mixture.c.links,
+            "wetting": self.mixture.c.wetting,
+            "gradient": self._gradient.c,
+        }
+        self._coupling = ffi.new("lc_interface *", coupling)
+        composition = self.c.composition
+        composition.gradient = self._gradient.c
+        composition.delta, composition.w = emulsion.delta, emulsion.anchoring
+
+    def initialise(self) -> None:
+        self.mixture.initialise()
+        super().initialise()
+
+    def advance(self, time: int) -> None:
+        mixture, composition = self.mixture, self.c.composition
+        mixture.exchange()
+        self.prepare(time)
+        mixture.find_potentials()
+        self.find_divergence(self._gradient, self._grown)
+        q, mu = self.q.now.pointer, mixture.potentials.pointer
+        lib.lc_couple(self._coupling, self.phi.now.pointer, q, mu, self._grown)
+        mixture.transport()
+        composition.phi, composition.next_phi = self.phi.before.c, self.phi.now.c
+        self.step.body_force = [{"part": [0.0] * lib.LB_SUM_PARTS}] * 3
+        self.sweep()
+        composition.phi = composition.next_phi
+        self.complete()
+        if self.velocity:
+            self._balance()
+
+    def _balance(self) -> None:
+        """The body force is no divergence, so its total must be taken back or given to solids."""
+        fluid, sums = self.fluid, self.step.body_force
+        if fluid.solids.present:
+            fluid.wall_momentum -= [self.block.exact(part) for part in sums]
+        else:
+            sites = math.prod(fluid.config.size)
+            fluid.add_uniform_force([-total / sites for total in self.block.exact_total(sums)])
+
+    def scalars(self) -> list[str]:
+        return [*self.mixture.scalars(), *super().scalars()]
+
+    def energies(self) -> list[str]:
+        self.phi.exchange(before=True)
+        lib.lc_couple(self._coupling, self.phi.before.pointer, ffi.NULL, ffi.NULL, self.block.box())
+        self.c.composition.phi = self.phi.now.c
+        self.prepare_energy()
+
+        def density(x: slice) -> Array:
+            return self.mixture.free_energy(x) + self.energy(x)[..., 2]
+
+        return energy_lines(self.fluid, None, density)

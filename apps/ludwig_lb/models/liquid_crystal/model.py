@@ -1,0 +1,227 @@
+"""The order parameter Q of a liquid crystal, and what it does to the flow and the particles."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...colloids.suspension import Suspension
+from ...fluid.block import LANES, Sites
+from ...fluid.d3q19 import Array
+from ...fluid.fluid import Fluid
+from ...fluid.statistics import summarise
+from ..model import Model
+from ..operators import ALL, STENCILS, Evolving
+from ..reports import energy_line
+from ..velocity import Velocity
+from ._native import ffi, lib
+from .config import LEAST_REDSHIFT, LiquidCrystal
+from .director import order_and_director
+from .surfaces import Surfaces
+from .textures import Texture
+
+RING_BYTES = 320_000  # of a thread's stresses, which should stay in the second-level cache
+LEAST_STRIP = 16  # rows: each strip also works out the stress of the two rows beside it
+IN_PARTICLES = 1e-5  # what Ludwig's files hold for each entry of Q at covered sites
+
+
+class BerisEdwards(Model):
+    """Q relaxes down its free energy, and is carried and turned by the flow that it pushes.
+
+    Between steps, `q.before` is the Q whose derivatives the last one used. `surface_gamma` is γ at
+    the solids, if that is not the crystal's.
+    """
+
+    def __init__(
+        self,
+        fluid: Fluid,
+        suspension: Suspension | None,
+        crystal: LiquidCrystal,
+        surface_gamma: float | None = None,
+    ) -> None:
+        super().__init__(fluid, suspension, crystal.quantities())
+        block, config = self.block, fluid.config
+        self.crystal, self.redshift = crystal, crystal.redshift
+        self.q = self.fields["q"] = Evolving(block, "q", lib.LC_ENTRIES, 2)
+        constants = {
+            "a0": crystal.a0,
+            "gamma": crystal.gamma,
+            "xi": crystal.xi,
+            "mobility": crystal.rotational_diffusion,
+            "zeta0": crystal.zeta0,
+            "zeta1": crystal.zeta1,
+            "zeta2": crystal.zeta2,
+            "stencil": STENCILS["3d_7pt_fluid" if crystal.anchored else crystal.gradient],
+            "anchored": crystal.anchored,
+            "order": crystal.advection_order,
+            "relaxed": crystal.force_method == "relaxation_antisymmetric",
+        }
+        self.c, self.step = ffi.new("lc_fluid *", constants), ffi.new("lc_step *")
+        surfaces, gamma = ffi.addressof(self.c, "surfaces"), surface_gamma or crystal.gamma
+        self._surfaces = Surfaces(surfaces, fluid, suspension, crystal, gamma)
+        self._owned = block.box()
+        self.velocity: Velocity | None = None
+        self.flexure: Evolving | None = None  # Q·∇·Q, whose gradient is a stress
+        self._relaxed: Sites | None = None  # the stress that goes into the collision
+        if config.hydrodynamics:
+            self._couple()
+
+    def _couple(self) -> None:
+        """Prepare what only a flow needs."""
+        fluid, block, step = self.fluid, self.block, self.step
+        self.velocity = Velocity(fluid, self.suspension, sliding=not fluid.config.match_ludwig)
+        step.u, step.force = self.velocity.u.c, fluid.force_field(overwritten=True).c
+        along = 1 if block.flat else 2
+        length = block.shape[along]
+        step.joined = block.grid.periodic[along] and length == block.grid.shape[along]
+        step.pitch = -(-(length + 1) // LANES) * LANES + LANES
+        row = 3 * 9 * step.pitch  # three planes of nine entries
+        step.strip = max(LEAST_STRIP, RING_BYTES // (8 * row) - 2)
+        self._rings = np.zeros(block.threads * (step.strip + 2) * row + 2 * LANES)
+        aligned = self._rings[-(self._rings.ctypes.data // 8) % LANES :]
+        step.rings = ffi.cast("double *", aligned.ctypes.data)
+        if self.crystal.zeta2:
+            self.flexure = Evolving(block, "flexure", 3, 2, double=False)
+            self.c.flexure = self.flexure.now.c
+        if self.c.relaxed:
+            self._relaxed = block.private(6)
+            fluid.c.stress = self._relaxed.c
+
+    def initialise(self) -> None:
+        crystal = self.crystal
+        if crystal.initial.kind != "from_file":
+            texture = Texture(crystal.initial, crystal.q0, self.fluid.config.size)
+            for x in self.block.slabs():
+                self.write("q", x, np.moveaxis(texture(self.block.coordinates(x)), 0, -1))
+
+    def remapped(self, time: int) -> None:
+        if self.suspension:
+            self.q.follow(self.suspension)
+
+    def advance(self, time: int) -> None:
+        self.prepare(time)
+        self.sweep()
+        self.complete()
+
+    def prepare(self, time: int) -> None:
+        """Collective: fill all ghosts, and find the constants of this step."""
+        if self.velocity:
+            self.velocity.start()
+        self.q.exchange()
+        if self.velocity:
+            self.velocity.wait()
+        self._set_field(time)
+        self._look_at(self.q.now)
+        if self.crystal.redshift_update:
+            self._update_redshift()
+        if self.flexure:
+            lib.lc_evaluate(self.c, lib.LC_FLEXURE, self.flexure.now.pointer, self._owned)
+            self.flexure.exchange()
+        self.step.next = self.q.before.pointer[0]
+
+    def sweep(self, x: slice = ALL) -> None:
+        """The force and the next Q, in `q.before`, on the planes `x`."""
+        box = self._owned if x is ALL else self.block.box(x)
+        lib.lc_advance(self.c, self.step, box, self.fluid.tally)
+
+    def find_divergence(self, out: Sites, box: Any) -> None:
+        """Write ∇·Q in an `lb_box`, between `prepare` and `complete`."""
+        lib.lc_evaluate(self.c, lib.LC_DIVERGENCE, out.pointer, box)
+
+    def complete(self) -> None:
+        """Push the particles, and make the next Q the present one."""
+        if self.velocity:
+            self.velocity.release()
+            if self.suspension:
+                self._push(self.suspension)
+        self.q.swap()
+        if self._relaxed:
+            self._look_at(self.q.before)
+            lib.lc_evaluate(self.c, lib.LC_RELAXED, self._relaxed.pointer, self._owned)
+
+    def _look_at(self, source: Sites) -> None:
+        """Have the kernels take the present Q, with the derivatives of `source`."""
+        self.c.source, self.c.values = source.pointer[0], self.q.now.pointer[0]
+        self._rescale()
+        self._surfaces.find_particles()
+
+    def _rescale(self) -> None:
+        self.c.k, self.c.q = self.crystal.kappa * self.redshift**2, self.crystal.q0 / self.redshift
+
+    def _set_field(self, time: int, on: bool = True) -> None:
+        crystal, config = self.crystal, self.fluid.config
+        if crystal.dielectric_anisotropy and any(crystal.electric_field):
+            elapsed = time - 1 + config.start * config.match_ludwig
+            phase = math.cos(2.0 * math.pi * crystal.electric_frequency * elapsed)
+            self.c.electric = [phase * e for e in crystal.electric_field]
+            self.c.epsilon = on * crystal.dielectric_anisotropy / (12.0 * math.pi)
+
+    def _update_redshift(self) -> None:
+        """Rescale the lattice to the length at which this texture has the least energy."""
+        sums = ffi.new("lb_sum[2]")
+        lib.lc_sum_distortion(self.c, self._owned, sums)
+        twist, square = self.block.exact_total(sums)
+        best = -2.0 * self.crystal.q0 * twist / square if square else 0.0
+        if abs(best) >= LEAST_REDSHIFT:
+            self.redshift = best
+            self._rescale()
+
+    def _push(self, suspension: Suspension) -> None:
+        """Give the particles the reaction on their faces, which the sweep gave the walls."""
+        loads = np.zeros(suspension.external.shape)
+        lib.lc_push_particles(self.c, self._owned, ffi.from_buffer("double[]", loads))
+        if self.fluid.config.match_ludwig:
+            loads[:, 3:] = 0.0
+        suspension.external[...] += loads
+        self.fluid.wall_momentum -= loads[:, :3].sum(axis=0)
+
+    def read(self, name: str, x: slice) -> NDArray[Any]:
+        if name in self.fields:
+            return super().read(name, x)
+        solid = self.fluid.solids.solid(x)[..., None]
+        order, director = order_and_director(np.where(solid, 0.0, super().read("q", x)))
+        return order if name == "order" else director
+
+    def stored(self, name: str, x: slice) -> NDArray[Any]:
+        """Covered sites are marked as Ludwig marks them, unless a restart would read them."""
+        crystal, config = self.crystal, self.fluid.config
+        unread = crystal.anchored and (crystal.advection_order <= 2 or not config.hydrodynamics)
+        if name != "q" or not self.suspension or not (unread or config.match_ludwig):
+            return super().stored(name, x)
+        covered = self.suspension.owner.interior[0, x, ..., None] > 0
+        return np.where(covered, IN_PARTICLES, self.read(name, x))
+
+    def constants(self) -> float:
+        return self.redshift
+
+    def moved(self, constants: float) -> None:
+        self.redshift = constants
+
+    def prepare_energy(self) -> None:
+        """Collective: get ready for `energy`. As in Ludwig, the derivatives are the last step's."""
+        self.q.exchange(before=True)
+        self._set_field(self.fluid.time, on=self.fluid.stepped or self.crystal.anchored)
+        self._look_at(self.q.before)
+
+    def energy(self, x: slice) -> Array:
+        """The free energy density on the planes `x`: its bulk part, its elastic part, and all."""
+        parts, (array, _, _) = self.block.scratch(3, x)
+        lib.lc_evaluate(self.c, lib.LC_ENERGY, ffi.new("lb_array *", array), self.block.box(x))
+        return np.moveaxis(parts, 0, -1)
+
+    def energies(self) -> list[str]:
+        fluid, walls = self.fluid, np.flatnonzero(self.fluid.config.walls.axes)
+        self.prepare_energy()
+        bulk, elastic, whole = summarise(fluid, self.energy)
+        if walls.size:
+            title = "f_s1 fs_s2 redshift"
+            rest = [*self._surfaces.wall_energies(self.q.now, int(walls[-1])), self.redshift]
+        elif self.suspension:
+            energy, faces = self._surfaces.particle_energy(self.q.now)
+            title, rest = "f_s a f_s/a", [energy, faces, energy / max(faces, 1.0)]
+        else:
+            title, rest = "f_bulk/v f_grad/v redshift", [bulk.mean, elastic.mean, self.redshift]
+        time = fluid.time if fluid.stepped else 0
+        line = energy_line("fe", time, whole.total, whole.count, whole.mean, *rest)
+        return ["", f"Free energies - timestep f v f/v {title}", line]

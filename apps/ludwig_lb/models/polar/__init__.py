@@ -1,0 +1,1 @@
+"""Polar active fluids: `free_energy polar_active`."""
