@@ -102,7 +102,6 @@ REFUSED = [
     ("boundary_walls 1_0_0\nboundary_speed_top 0.1", "normal to x"),
     ("boundary_walls 0_0_1\nboundary_walls_slip_fraction_top 0_0_2", "0 to 1"),
     ("lb_bc_inflow_type rhou\nlb_bc_outflow_type rhou\nlb_bc_open yes", "two axes"),
-    ("free_energy lc_blue_phase", "liquid crystals"),
     ("free_energy fe_electro", "electrokinetics"),
     ("free_energy ternary", "ternary fluids"),
     ("N_LE_plane 2", "Lees-Edwards"),
