@@ -3,7 +3,7 @@
 A package's `csrc/` folder with an `api.h` becomes its `_native` module. The header says what Python
 sees, and every C file in the folder is compiled. `simd/levels.h` says how one gets a build for each
 instruction set. An extension that uses OpenMP gets it if the compiler has it, and else runs on one
-thread. `PGASHALO_CFLAGS` adds compiler flags.
+thread. `PGASHALO_CFLAGS` adds compiler flags, and `PGASHALO_SIMD` names the widest level to build.
 """
 
 import contextlib
@@ -27,6 +27,7 @@ FUSED = {"lulesh._native"}
 
 # The levels above the portable one, in the order of simd/levels.h: lanes and instruction sets.
 LEVELS = {"avx2": (4, "avx2"), "avx512": (8, "avx512f,avx512vl,avx512dq")}
+BUILT = [*LEVELS][: ["portable", *LEVELS].index(os.environ.get("PGASHALO_SIMD") or "avx512")]
 KERNEL = re.compile(r"^VECTORISED\s+([\w\s*]+?)\b(\w+)\(([^{;]*)\)\s*\{", re.MULTILINE)
 THREADED = re.compile(r"#\s*pragma omp|_Pragma\(\"omp|<omp\.h>")
 CHOICE = "const char *simd_name(int level); int simd_level(void); void simd_use(int level);"
@@ -53,9 +54,7 @@ DISPATCHER = """
 HIDDEN __typeof__({name}_portable) {name}_avx2, {name}_avx512;
 HIDDEN {result}{name}({parameters}) {{
 #ifdef __x86_64__
-    if (simd_in_use == SIMD_AVX512) return {name}_avx512({arguments});
-    if (simd_in_use == SIMD_AVX2) return {name}_avx2({arguments});
-#endif
+{branches}#endif
     return {name}_portable({arguments});
 }}
 """
@@ -65,7 +64,16 @@ def extensions() -> list[Extension]:
     """All extensions, for a build from the project's root. The largest come first."""
     apis = [*Path("pgashalo").rglob("csrc/api.h"), *Path("apps").rglob("csrc/api.h")]
     found = [extension(api) for api in [Path("csrc/api.h"), *sorted(apis)]]
-    return sorted(found, key=lambda each: -sum(os.path.getsize(file) for file in each.depends))
+    found.sort(key=lambda each: -sum(os.path.getsize(file) for file in each.depends))
+    return [*found, mpich_alias()]
+
+
+def mpich_alias() -> Extension:
+    """No module, but an empty library with the name that mpi4py wants for MPICH's. It passes every
+    symbol on to the library as Debian names it, which need not be there until it is loaded."""
+    source = generate(Path("alias.c"), "typedef int nothing;\n")
+    names = ["-Wl,-soname,libmpi.so.12", "-Wl,--filter=libmpich.so.12"]
+    return Extension("pgashalo.runtime._mpich_alias", [str(source)], extra_link_args=names)
 
 
 def module_of(api: Path) -> str:
@@ -126,7 +134,8 @@ def declarations(api: Path) -> FFI:
             builder.include(declarations(header))
     # cffi has no preprocessor, so api.h keeps to includes, a guard and declarations.
     builder.cdef(re.sub(r"(?m)^#.*$", "", text_of(api)) + CHOICE)
-    builder.set_source(module_of(api), f'#include "{api}"\n#include "csrc/simd/choice.h"')
+    choice = f'#define SIMD_BUILT {len(BUILT)}\n#include "csrc/simd/choice.h"'
+    builder.set_source(module_of(api), f'#include "{api}"\n{choice}')
     return builder
 
 
@@ -150,7 +159,8 @@ def builds(source: Path, fused: bool) -> list[Path]:
         return f'{names}#include "{source}"\n'
 
     texts = {"portable": renamed("portable") + "".join(dispatcher(*kernel) for kernel in kernels)}
-    for level, (lanes, target) in LEVELS.items():
+    for level in BUILT:
+        lanes, target = LEVELS[level]
         target += ",fma" * fused
         texts[level] = WIDE_BUILD.format(target=target, lanes=lanes, body=renamed(level))
     return [generate(source.with_suffix(f".{level}.c"), text) for level, text in texts.items()]
@@ -161,7 +171,11 @@ def dispatcher(result: str, name: str, parameters: str) -> str:
     bare = re.sub(r"(?s)/\*.*?\*/|\[.*?\]", "", parameters)
     names = [re.findall(r"\w+", parameter)[-1] for parameter in bare.split(",")]
     arguments = "" if names == ["void"] else ", ".join(names)
-    return DISPATCHER.format(result=result, name=name, parameters=parameters, arguments=arguments)
+    branches = "".join(
+        f"    if (simd_in_use == SIMD_{level.upper()}) return {name}_{level}({arguments});\n"
+        for level in reversed(BUILT)
+    )
+    return DISPATCHER.format_map(locals())
 
 
 def generate(name: Path, text: str) -> Path:

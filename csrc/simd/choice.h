@@ -1,4 +1,5 @@
-/* Which level an extension's kernels use. Each includes this once, and shows it to Python. */
+/* Which level an extension's kernels use. Each includes this once, and shows it to Python.
+ * build.py defines SIMD_BUILT, the widest level that it has compiled. */
 #include "levels.h"
 
 HIDDEN int simd_in_use;
@@ -15,7 +16,8 @@ static int simd_widest(void) {
 static int simd_limit;
 
 __attribute__((constructor)) static void simd_start(void) {
-    simd_in_use = simd_limit = simd_widest();
+    const int widest = simd_widest();
+    simd_in_use = simd_limit = widest < SIMD_BUILT ? widest : SIMD_BUILT;
 }
 
 /* The name of a level that this processor can run, from 0, the portable one. Else NULL. */

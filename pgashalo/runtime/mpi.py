@@ -1,11 +1,14 @@
-"""Loads MPI, and explains the two ways in which that commonly fails.
+"""Finds and loads MPI, and explains the two ways in which that commonly fails.
 
 Every other module takes `MPI` from here, so that none meets those failures unexplained.
 """
 
 from __future__ import annotations
 
+import ctypes
+import importlib.util
 import os
+import site
 import sys
 import warnings
 from pathlib import Path
@@ -24,6 +27,49 @@ LAUNCHER_SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 def _launched(variable: str) -> int:
     text = os.environ.get(variable, "")
     return int(text) if text.isdigit() else 0
+
+
+def _by_hydra() -> bool:
+    """Whether MPICH's or Intel MPI's mpiexec started this process."""
+    return "MPI_LOCALNRANKS" in os.environ
+
+
+def _typed_in_srun() -> bool:
+    """Whether this process was started from the shell of `srun --pty bash`. It inherits the size
+    of that step, but is none of its tasks."""
+    return (
+        ("SLURM_PTY_PORT" in os.environ or os.isatty(0))
+        and os.environ.get("SLURM_PROCID", "0") == "0"
+        and os.environ.get("SLURM_TASK_PID") != str(os.getpid())
+        and _launched("SLURM_STEP_NUM_TASKS") > 0
+        and not (_by_hydra() or _launched("OMPI_COMM_WORLD_SIZE"))
+    )
+
+
+def _loads(library: str, mode: int = os.RTLD_LOCAL) -> bool:
+    try:
+        ctypes.CDLL(library, mode)
+    except OSError:
+        return False
+    return True
+
+
+def _find_debians_mpich() -> None:
+    """Debian and Ubuntu call MPICH's library libmpich.so.12, where mpi4py's wheel wants
+    libmpi.so.12. If that is the MPI to use, load it under both names."""
+    for_any_mpi = any(Path(mpi4py.__file__).parent.glob("MPI.mpich.*"))
+    if not for_any_mpi or hasattr(ctypes.CDLL(None), "MPI_Init") or "MPI4PY_MPIABI" in os.environ:
+        return
+    library = os.environ.get("MPI4PY_LIBMPI")
+    if not library:
+        prefixes = (sys.prefix, site.getuserbase(), sys.base_prefix)
+        in_python = any(any(Path(prefix, "lib").glob("libmpi.so*")) for prefix in prefixes)
+        if in_python or _loads("libmpi.so.12") or (not _by_hydra() and _loads("libmpi.so.40")):
+            return
+        library = "libmpich.so.12"
+    alias = importlib.util.find_spec(f"{__package__}._mpich_alias")
+    if "libmpich" in Path(library).name and _loads(library, os.RTLD_GLOBAL) and alias:
+        _loads(str(alias.origin))
 
 
 def _name(module: Any) -> str:
@@ -52,6 +98,8 @@ def _load() -> Any:
         and mpi4py.rc.initialize
         and not any(name.startswith("MPI4PY_RC_INITIALIZE") for name in os.environ)
     )
+    if "mpi4py.MPI" not in sys.modules:
+        _find_debians_mpich()
     if careful:
         mpi4py.rc(initialize=False, finalize=mpi4py.rc.finalize is not False)
     try:
@@ -88,7 +136,7 @@ def world() -> MPI.Intracomm:
     if MPI.COMM_WORLD.size == 1 and MPI.Comm.Get_parent() == MPI.COMM_NULL:
         # The innermost launcher counts: mpiexec -n 1 may run inside a larger Slurm step.
         variable = next((name for name in LAUNCHER_SIZES if _launched(name)), None)
-        if variable and _launched(variable) > 1:
+        if variable and _launched(variable) > 1 and not _typed_in_srun():
             raise _wrong_launcher(MPI, variable)
     return MPI.COMM_WORLD
 

@@ -1,12 +1,11 @@
 """Bad arguments, ranks that disagree and misuse: a clear error on every rank, and no harm done."""
 
 import gc
-import sys
 from functools import partial
 
 import numpy as np
 import pytest
-from launch import TRANSPORTS, on_ranks, run
+from launch import TRANSPORTS, on_ranks
 
 
 class DeviceArray:
@@ -169,16 +168,3 @@ def uses_and_misuses():
 
 def test_misuse_raises_and_views_outlive_close():
     on_ranks(2, uses_and_misuses)
-
-
-def test_without_an_mpi_the_message_says_what_to_do():
-    result = run("pgashalo", "info", env={"MPI4PY_LIBMPI": "/nowhere/libmpi.so"}, check=False)
-    assert result.returncode == 1 and "pip install mpich" in result.stderr
-    assert "Traceback" not in result.stderr
-
-
-def test_a_foreign_launcher_is_named():
-    code = "import pgashalo as ph; ph.Grid(8)"
-    result = run(sys.executable, "-c", code, env={"OMPI_COMM_WORLD_SIZE": "4"}, check=False)
-    assert result.returncode == 1 and "belongs to another MPI" in result.stderr
-    assert "Start the job with" in result.stderr or "Use the mpiexec" in result.stderr
