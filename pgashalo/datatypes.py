@@ -64,6 +64,20 @@ def plain_dtype(dtype: Any) -> np.dtype[Any]:
     return result
 
 
+def _through_dlpack(array: Any, kind: str) -> Array:
+    if not hasattr(array, "__dlpack__"):
+        raise Error(f"expected a NumPy array, a buffer or an array with DLPack, not {kind}")
+    try:
+        view = np.from_dlpack(array)
+    except (BufferError, RuntimeError, TypeError) as error:
+        raise Error(f"this {kind} does not lend its memory: {error}") from None
+    if not view.flags.writeable and hasattr(array, "__array__"):
+        # DLPack before 1.0 cannot say that memory may be written, but NumPy's own protocol can.
+        same = np.asarray(array)
+        return same if same.ctypes.data == view.ctypes.data else view
+    return view
+
+
 def host_array(array: Any, *, writable: bool) -> Array:
     """A NumPy view of the caller's memory. What cannot be exchanged in place is refused."""
     if not isinstance(array, np.ndarray):
@@ -74,7 +88,7 @@ def host_array(array: Any, *, writable: bool) -> Array:
         try:
             array = np.asarray(memoryview(array))
         except TypeError:
-            raise Error(f"expected a NumPy array or a buffer, not {kind}") from None
+            array = _through_dlpack(array, kind)
     view: Array = np.asarray(array)
     plain_dtype(view.dtype)
     if writable and view.size:

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ..checks import whole_number
 from ..datatypes import Array
 from ..errors import Error
+from ..runtime.collectives import combined
 from ..runtime.resource import Resource
 
 # NumPy would give each rank another answer from these, which looks right on one rank.
@@ -35,6 +38,18 @@ def _refusal(name: str) -> Error:
     )
 
 
+def _wide(*views: Array) -> np.dtype[Any]:
+    """The type in which sums are formed: at least 64 bits, so that long ones keep their digits."""
+    dtype = np.result_type(*views)
+    return np.result_type(dtype, {"b": "i8", "i": "i8", "u": "u8"}.get(dtype.kind, "f8"))
+
+
+def _dot(a: Array, b: Array, dtype: Any) -> Any:
+    """`numpy.vdot`, without its copies of strided views."""
+    axes = list(range(a.ndim))
+    return np.einsum(a.conj() if a.dtype.kind == "c" else a, axes, b, axes, [], dtype=dtype)
+
+
 def _operators(ufunc: np.ufunc) -> tuple[Callable[..., Any], ...]:
     """An operator's three methods: plain, reflected and in place."""
     return (
@@ -49,8 +64,67 @@ class ActsAsArray(Resource):
 
     @property
     @abstractmethod
+    def dtype(self) -> np.dtype[Any]:
+        """The type of the elements."""
+
+    @property
+    @abstractmethod
     def interior(self) -> Array:
         """This rank's points, without the ghosts."""
+
+    @abstractmethod
+    def _owned_views(self, other: Any) -> list[Array]:
+        """This rank's share of the points of `other`, if it is a field with the same points."""
+
+    def _agree_on_root(self, facts: dict[str, Any], root: int) -> int:
+        facts["the field"] = self.inner.number
+        facts["root"] = root = whole_number(root, "root")
+        if root >= self._context.size:
+            raise Error(f"root is {root}, but the communicator has {self._context.size} ranks")
+        return root
+
+    def _reduce(self, what: str, part: Callable[..., Any], join: np.ufunc, *others: Any) -> Any:
+        """`part` of each view, joined in an order that the partition fixes."""
+        self._require_open()
+        with self._context.together(f"{self.inner.kind}.{what}") as facts:
+            views = [self._owned_views(field) for field in (self, *others)]
+            facts["the fields"] = [field.inner.number for field in (self, *others)]
+            if self.dtype.kind not in "biufc":
+                raise Error(f"{what} is not defined for dtype {self.dtype}")
+            mine = [part(*alike) for alike in zip(*views, strict=True) if alike[0].size]
+
+        def joined(a: list[Any], b: list[Any]) -> list[Any]:
+            return [functools.reduce(join, a + b)] if a or b else []
+
+        if result := combined(self._context.comm, joined(mine, []), joined):
+            return result[0]
+        if join.identity is None:
+            raise Error(f"a field without points has no {what}")
+        return part(*(np.zeros(0, field.dtype) for field in (self, *others)))
+
+    def sum(self) -> Any:
+        """The sum over all ranks' owned points, each once, and all components. Collective.
+
+        As with `min`, `max`, `dot` and `norm`, every rank gets the same bits.
+        """
+        return self._reduce("sum", lambda a: a.sum(dtype=_wide(a)), np.add)
+
+    def min(self) -> Any:
+        """The smallest owned value on any rank, or NaN if there is one. Collective."""
+        return self._reduce("min", np.min, np.minimum)
+
+    def max(self) -> Any:
+        """The largest owned value on any rank, or NaN if there is one. Collective."""
+        return self._reduce("max", np.max, np.maximum)
+
+    def dot(self, other: Self) -> Any:
+        """The sum of this field's conjugate times `other`, as in `numpy.vdot`. Collective."""
+        return self._reduce("dot", lambda a, b: _dot(a, b, _wide(a, b)), np.add, other)
+
+    def norm(self) -> Any:
+        """The square root of the sum of the owned values' squared sizes. Collective."""
+        wide = np.result_type(self.dtype, np.float64) if self.dtype.kind in "biufc" else None
+        return np.sqrt(self._reduce("norm", lambda a: _dot(a, a, wide), np.add).real)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         view = self.interior

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..checks import whole_number
 from ..datatypes import Array, Strided, solid_views
 from ..errors import Error
 from ..geometry.box import Box, Index, Widths, ghost_widths
+from ..geometry.holdings import Holdings
 from ..geometry.layout import FieldLayout
 from ..plan.plan import move_once
 from ..runtime.resource import Inner
@@ -42,6 +42,17 @@ def _fits(array: Array, dtype: np.dtype[Any]) -> bool:
     if array.dtype != dtype and array.dtype.kind in "iu" and dtype.kind in "iu":
         return np.iinfo(dtype).min <= int(array.min()) and int(array.max()) <= np.iinfo(dtype).max
     return np.can_cast(array.dtype, dtype, "same_kind")
+
+
+def scattered(array: ArrayLike | None, shape: Index, dtype: np.dtype[Any]) -> Array:
+    """The global array that was given to `scatter`, in the field's `dtype`."""
+    whole = np.asarray(array)
+    if array is None or whole.shape != shape:
+        given = "None" if array is None else f"shape {whole.shape}"
+        raise Error(f"scatter needs an array of shape {shape}, not {given}")
+    if whole.size and not _fits(whole, dtype):
+        raise Error(f"scatter cannot turn these {whole.dtype} values into {dtype}")
+    return whole.astype(dtype, copy=False)
 
 
 class Block:
@@ -88,12 +99,22 @@ def _global_slices(layout: FieldLayout, lo: Index, points: Index) -> Slices:
 
 @dataclass
 class FieldInner(Inner):
-    """A field's place in memory. `align` and `padding` are for its successor on another grid."""
+    """A field's place in memory."""
 
     layout: FieldLayout
     label: str  # its name in messages
-    align: int | None
-    padding: int | Sequence[int]
+    storing: dict[str, Any]  # the arguments of `Grid.field` that leave the shape alone
+
+    def arguments(self) -> dict[str, Any]:
+        """What `Grid.field` needs to make a field like this one, on any grid."""
+        layout = self.layout
+        return self.storing | {
+            "halo": layout.halo,
+            "dtype": layout.dtype,
+            "components": layout.components,
+            "component_axis": layout.component_axis or 0,
+            "staggered": layout.staggered,
+        }
 
 
 class Field(ActsAsArray):
@@ -108,13 +129,12 @@ class Field(ActsAsArray):
         boxes: Mapping[int, Box],
         arrays: Sequence[Array],
         name: str,
-        align: int | None = None,
-        padding: int | Sequence[int] = 0,
+        storing: dict[str, Any],
     ) -> None:
         super().__init__(grid.inner.context, grid)
         self.grid, self.name, self._layout = grid, name, layout
         self.inner = FieldInner(
-            **vars(self.inner), layout=layout, label=f"field {name!r}", align=align, padding=padding
+            **vars(self.inner), layout=layout, label=f"field {name!r}", storing=storing
         )
         self._all_blocks = [
             Block(layout, index, box, array)
@@ -140,13 +160,13 @@ class Field(ActsAsArray):
         return self._layout.halo
 
     @property
-    def components(self) -> int | None:
-        """The length of the component axis, if there is one."""
+    def components(self) -> int | Index | None:
+        """The length of the component axis, if there is one; the lengths, if there are several."""
         return self._layout.components
 
     @property
-    def component_axis(self) -> int | None:
-        """The position of the component axis, if there is one."""
+    def component_axis(self) -> int | Index | None:
+        """The position of the first component axis; of each, if they do not stand together."""
         return self._layout.component_axis
 
     @property
@@ -193,6 +213,31 @@ class Field(ActsAsArray):
         """The inner box and the boundary's slabs, as indices into `data`: see `Block.regions`."""
         return self._only_block().regions(depth)
 
+    def copy(self, *, name: str | None = None) -> Field:
+        """A new field with the same layout and values, ghosts included. Collective."""
+        self._require_open()
+        twin = self.grid.field(**self.inner.arguments(), name=name)
+        for theirs, mine in zip(twin.blocks, self.blocks, strict=True):
+            theirs.data[...] = mine.data
+        return twin
+
+    def _owned_views(self, other: Any) -> list[Array]:
+        grid = self.grid
+        if not isinstance(other, Field) or other.grid is not grid:
+            raise Error(f"{self.inner.label} and {other!r} are not fields of one grid")
+        layout, none = other.inner.layout, ((0, 0),) * len(grid.shape)
+        if (layout.component_shape, layout.staggered) != (
+            self._layout.component_shape,
+            self.staggered,
+        ):
+            raise Error(f"{self!r} and {other!r} differ in their components or staggering")
+        holdings = Holdings(grid.partition, grid.periodic, self.staggered, none)
+        return [
+            layout.components_last(block.data[layout.index(box.within(block.box.lo))])
+            for block in other.blocks
+            for box in holdings.unique(block.index, holdings.held(block.index), lambda k: -k)
+        ]
+
     def gather(self, root: int = 0) -> Array | None:
         """The global array on rank `root`, and None on the others. Collective."""
         self._require_open()
@@ -223,13 +268,7 @@ class Field(ActsAsArray):
         with context.together("scatter") as facts:
             root = self._agree_on_root(facts, root)
             if context.rank == root:
-                whole = np.asarray(array)
-                if array is None or whole.shape != self.shape:
-                    given = "None" if array is None else f"shape {whole.shape}"
-                    raise Error(f"scatter needs an array of shape {self.shape}, not {given}")
-                if not _fits(whole, self.dtype):
-                    raise Error(f"scatter cannot turn these {whole.dtype} values into {self.dtype}")
-                sends = self._parts_of(whole.astype(self.dtype, copy=False), owned=False)
+                sends = self._parts_of(scattered(array, self.shape, self.dtype), owned=False)
         receives = [
             t for block in self.blocks for t in transfers(root, block.interior, self.inner.label)
         ]
@@ -239,13 +278,6 @@ class Field(ActsAsArray):
     def _wrapping(self) -> list[bool]:
         """The axes whose last plane of points is the first one again."""
         return [s and p for s, p in zip(self.staggered, self.grid.periodic, strict=True)]
-
-    def _agree_on_root(self, facts: dict[str, Any], root: int) -> int:
-        facts["the field"] = self.inner.number
-        facts["root"] = root = whole_number(root, "root")
-        if root >= self._context.size:
-            raise Error(f"root is {root}, but the communicator has {self._context.size} ranks")
-        return root
 
     def _owned_points(self, box: Box) -> Index:
         axes = zip(

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..checks import flags_per_axis, is_sequence, whole_number
+from ..checks import flags_per_axis, is_sequence, per_axis, whole_number
 from ..datatypes import host_array, plain_dtype
 from ..errors import Error
 from ..geometry.box import Box, Index
@@ -28,13 +29,25 @@ Flags = bool | Sequence[bool]
 HaloWidths = int | Sequence[int | Sequence[int]]
 
 
+def _completed(procs: Any, size: int) -> Any:
+    """`procs`, with its zeros replaced so that it makes `size` ranks."""
+    if procs is None:
+        return None
+    counts = [whole_number(n, "each entry of procs") for n in procs]
+    if all(counts):
+        return counts
+    if size % (fixed := math.prod(filter(None, counts))):
+        raise Error(f"procs {tuple(counts)} fixes {fixed} ranks, which do not divide {size}")
+    return MPI.Compute_dims(size, counts)
+
+
 class Grid(Resource):
     """A global array of cells, divided among the ranks of `comm`. Collective.
 
     By default each rank gets one block, cut for the least surface, and each node a compact brick
     of them; `machine`, a `placement.Machine` or its spec, also keeps neighbours close in the
-    network. `procs` instead sets the ranks along each axis, in the order of `MPI_Cart_create`.
-    `blocks` cuts each rank's part further.
+    network. `procs` instead sets the ranks along each axis, in the order of `MPI_Cart_create`;
+    zeros are filled in as by `MPI_Dims_create`. `blocks` cuts each rank's part further.
     `partition` gives any other division. `periodic` is False unless given. A Cartesian `comm`
     supplies its own dimensions and periods as the defaults.
     """
@@ -86,6 +99,7 @@ class Grid(Resource):
         if partition is None:
             if procs is not None and not is_sequence(procs):
                 procs = (procs,)
+            procs = _completed(procs, size)
             regular = Partition.regular(self.shape, size if procs is None else procs, blocks=blocks)
             if regular.rank_count != size:
                 raise Error(
@@ -170,23 +184,48 @@ class Grid(Resource):
         """This rank's cells, as an index into a global array of the grid's shape."""
         return self._my_box().slices
 
+    def coarsen(self, factor: int | Sequence[int] = 2) -> Grid:
+        """The grid whose cells are `factor` of these wide, on all axes or on each. Collective.
+
+        Coarse cell j lies on the rank that has fine cell j * factor, so restriction and
+        prolongation need only a halo. Ranks may be left without cells. A last coarse cell may be
+        only partly covered, but not on a periodic axis of more than one cell.
+        """
+        self._require_open()
+        with self._context.together("Grid.coarsen") as facts:
+            facts["grid"], partition = self.inner.number, self.partition.coarsened(factor)
+            steps = per_axis(factor, len(self.shape), "factor")
+            for axis, (n, step) in enumerate(zip(self.shape, steps, strict=True)):
+                if self.periodic[axis] and n > 1 and n % step:
+                    raise Error(
+                        f"factor {step} does not divide the {n} cells of periodic axis {axis}"
+                    )
+        coarse = Grid(partition.shape, self.periodic, comm=self._context.comm, partition=partition)
+        coarse.comm = self.comm
+        return coarse
+
     def field(
         self,
         halo: HaloWidths = 0,
         *,
         dtype: DTypeLike = np.float64,
-        components: int | None = None,
-        component_axis: int = 0,
+        components: int | Sequence[int] | None = None,
+        component_axis: int | Sequence[int] = 0,
         staggered: Flags = False,
         name: str | None = None,
         align: int | None = None,
         padding: int | Sequence[int] = 0,
+        order: str = "C",
     ) -> Field:
         """A new field of zeros, in memory that the node's ranks share. Collective.
 
         `halo` is a width, a width for each axis, or a `(low, high)` pair for each axis. Along a
         `staggered` axis a block of n cells has n + 1 points, and shares the last with the next
-        block, which owns it. `name` appears in messages. `align` pads the rows so that each one's
+        block, which owns it. `name` appears in messages.
+
+        `components` is the length of one more axis, or a shape such as `(3, 3)`. `component_axis`
+        says how many of the grid's axes come before those (-1 for all), or gives each one's
+        position. `order` is "C" or "F", as in NumPy. `align` pads the rows so that each one's
         first owned element lies on a multiple of so many bytes; `padding` adds unused elements
         to each array axis.
         """
@@ -196,25 +235,25 @@ class Grid(Resource):
                 len(self.shape), plain_dtype(dtype), halo, staggered, components, component_axis
             )
             facts.update(layout.facts(), grid=self.inner.number)
-            storage = Storage(layout, list(self._boxes.values()), align, padding)
-        name = self._name(name)
+            storage = Storage(layout, list(self._boxes.values()), align, padding, order)
+        name, storing = self._name(name), {"align": align, "padding": padding, "order": order}
         what = f"field {name!r} of shape {layout.array_shape(self.shape, ghosts=False)}"
         memory = allocate_array(self._context, storage.nbytes, what)
-        return Field(self, layout, self._boxes, storage.arrays(memory), name, align, padding)
+        return Field(self, layout, self._boxes, storage.arrays(memory), name, storing)
 
     def wrap(
         self,
         array: Any,
         halo: HaloWidths = 0,
         *,
-        components: int | None = None,
-        component_axis: int = 0,
+        components: int | Sequence[int] | None = None,
+        component_axis: int | Sequence[int] = 0,
         staggered: Flags = False,
         name: str | None = None,
     ) -> Field:
         """A field on the caller's array, ghosts included, which is never copied. Collective.
 
-        The array may have any strides. An axis more than the grid has holds the components. A
+        The array may have any strides. Axes beyond the grid's hold the components. A
         rank with several blocks passes a list of arrays.
         """
         self._require_open()
@@ -226,24 +265,23 @@ class Grid(Resource):
                 raise Error(
                     f"this rank needs {len(self._boxes)} arrays, one a block, not {len(arrays)}"
                 )
-            arguments = (ndim, arrays[0].dtype, halo, staggered)
-            layout = FieldLayout.parse(*arguments, components, component_axis)
-            if components is None and arrays[0].ndim == ndim + 1:
-                layout = FieldLayout.parse(
-                    *arguments, arrays[0].shape[component_axis], component_axis
-                )
+            first, axis = arrays[0], component_axis
+            if components is None:
+                layout = FieldLayout.of(first, ndim, halo, staggered, axis)
+            else:
+                layout = FieldLayout.parse(ndim, first.dtype, halo, staggered, components, axis)
             for view, box in zip(arrays, self._boxes.values(), strict=True):
                 if view.dtype != layout.dtype:
                     raise Error(f"the arrays differ in dtype: {layout.dtype} and {view.dtype}")
                 if view.shape != (shape := layout.array_shape(box.shape)):
-                    axis = layout.component_axis
-                    hint = "" if axis is None else f" and component_axis={axis}"
+                    hint = f" and component_axis={axis}" if layout.components else ""
                     raise Error(
                         f"the array has shape {view.shape}, but {box.shape} owned cells with "
                         f"halo {layout.halo}{hint} need shape {shape}"
                     )
             facts.update(layout.facts(), grid=self.inner.number)
-        return Field(self, layout, self._boxes, arrays, self._name(name))
+        storing = {"order": "F" if np.isfortran(first) else "C"}
+        return Field(self, layout, self._boxes, arrays, self._name(name), storing)
 
     def _name(self, name: str | None) -> str:
         number = next(self._field_numbers)

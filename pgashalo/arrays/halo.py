@@ -133,7 +133,7 @@ def _subsets(field: Field, components: Any) -> dict[Index, list[int]]:
         indices = sorted({whole_number(k, "each component") for k in chosen})
         if max(map(abs, direction)) > 1:
             raise Error(f"a direction in components is made of -1, 0 and 1, not {key!r}")
-        if indices and indices[-1] >= (field.components or 0):
+        if indices and not (isinstance(field.components, int) and indices[-1] < field.components):
             raise Error(f"field {field.name!r} has no component {indices[-1]}")
         subsets[direction] = indices
     return dict(sorted(subsets.items()))

@@ -4,86 +4,35 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
 
-from ..checks import whole_number
+from ..checks import is_sequence, whole_number
 from ..datatypes import Array, Strided, host_array, plain_dtype, solid_views
 from ..errors import Error
 from ..memory.shared import allocate_array
-from ..runtime.context import Context, borrowed, communicator
+from ..plan.plan import move_once
+from ..runtime.context import borrowed, communicator
 from ..runtime.mpi import MPI
 from ..runtime.resource import Inner, Resource
 from ..transport.link import Round, Transfer
 from .arraylike import ActsAsArray
-from .field import refuse_rebinding
-
-Ids = NDArray[np.int64]
-
-# Ids share a directory rank in runs of this many, so that a rank talks to few others.
-DIRECTORY_RUN_BITS = 10
+from .directory import Ids, checked_ids, matched_rows
+from .field import refuse_rebinding, scattered, transfers
 
 
-def _ids(values: ArrayLike, what: str) -> Ids:
-    array = np.asarray(values)
-    if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
-        raise Error(f"{what} must be a one-dimensional array of integer ids")
-    if array.size and array.max() > np.iinfo(np.int64).max:
-        raise Error(f"{what} holds the id {array.max()}, which does not fit in 64 signed bits")
-    return array.astype(np.int64)
-
-
-def _groups(keys: Ids) -> Iterator[tuple[int, Ids]]:
-    """Each distinct key, with the positions at which it stands."""
-    order = np.argsort(keys, kind="stable")
-    distinct, starts = np.unique(keys[order], return_index=True)
-    return zip(distinct.tolist(), np.split(order, starts[1:]), strict=False)
-
-
-def _directory_rank(ids: Ids, size: int, bits: int) -> Ids:
-    """The rank that knows the owner of each id. Hashing spreads ids of any pattern evenly."""
-    mixed = (ids >> bits).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    return ((mixed >> np.uint64(33)) % np.uint64(size)).astype(np.int64)
-
-
-def _find_owners(context: Context, owned: Ids, ghosts: Ids) -> Ids:
-    """For each ghost, its owner and its row there. No rank sees more than its share of the ids."""
-    (most,) = context.maximum([len(owned)], "Mesh")
-    bits = min(DIRECTORY_RUN_BITS, (most // 32).bit_length())
-    entries = dict(_groups(_directory_rank(owned, context.size, bits)))
-    queries = dict(_groups(_directory_rank(ghosts, context.size, bits)))
-    none = np.empty(0, np.int64)
-    letters = {
-        rank: (owned[rows := entries.get(rank, none)], rows, ghosts[queries.get(rank, none)])
-        for rank in entries.keys() | queries.keys()
-    }
-    received = context.sparse_exchange(letters, "Mesh")
-
-    answers = {}
-    with context.together("Mesh"):
-        ids = np.concatenate([none, *(letter[0] for letter in received.values())])
-        rows = np.concatenate([none, *(letter[1] for letter in received.values())])
-        owners = np.repeat(list(received), [len(letter[0]) for letter in received.values()])
-        order = np.argsort(ids, kind="stable")
-        ids, places = ids[order], np.column_stack([owners, rows]).astype(np.int64)[order]
-        for k in np.flatnonzero(ids[1:] == ids[:-1])[:1]:
-            raise Error(
-                f"id {ids[k]} is owned twice: by rank {places[k, 0]} and rank {places[k + 1, 0]}"
-            )
-        for rank, (_, _, wanted) in received.items():
-            for orphan in wanted[~np.isin(wanted, ids)][:1]:
-                raise Error(f"rank {rank} has a ghost with id {orphan}, which no rank owns")
-            if len(wanted):
-                answers[rank] = places[np.searchsorted(ids, wanted)]
-
-    found = np.empty((len(ghosts), 2), np.int64)
-    for rank, answer in context.sparse_exchange(answers, "Mesh").items():
-        found[queries[rank]] = answer
-    return found
+def row_transfers(rows_by_rank: Mapping[int, Ids], array: Array, label: str) -> list[Transfer]:
+    """The transfers of some rows of `array` to or from each of some ranks."""
+    return [
+        Transfer(rank, Strided.of(part, rows), label)
+        for rank, rows in rows_by_rank.items()
+        for part in solid_views(array)
+        if part.size and len(rows)
+    ]
 
 
 @dataclass
@@ -123,10 +72,8 @@ class Mesh(Resource):
         self.comm = communicator(comm)
         with borrowed(self.comm) as context:
             with context.together("Mesh"):
-                self.owned, self.ghosts = _ids(owned, "owned"), _ids(ghosts, "ghosts")
-            owners, rows = _find_owners(context, self.owned, self.ghosts).T
-            wanted = dict(_groups(owners))
-            sent = context.sparse_exchange({r: rows[at] for r, at in wanted.items()}, "Mesh")
+                self.owned, self.ghosts = checked_ids(owned, "owned"), checked_ids(ghosts, "ghosts")
+            sent, wanted = matched_rows(context, self.owned, self.ghosts, "Mesh")
             super().__init__(context)
         self.owned.flags.writeable = self.ghosts.flags.writeable = False
         received = {rank: at + len(self.owned) for rank, at in wanted.items()}
@@ -140,14 +87,16 @@ class Mesh(Resource):
         self,
         *,
         dtype: DTypeLike = np.float64,
-        components: int | None = None,
+        components: int | Sequence[int] | None = None,
         name: str | None = None,
     ) -> MeshField:
-        """A new field of zeros, with `components` columns if given. Collective."""
+        """A new field of zeros, whose rows have the length or shape `components`. Collective."""
         self._require_open()
         with self._context.together("Mesh.field") as facts:
             facts["dtype"] = element = plain_dtype(dtype)
-            row = () if components is None else (whole_number(components, "components", 1),)
+            listed = () if components is None else components
+            lengths: Any = listed if is_sequence(listed) else [listed]
+            row = tuple(whole_number(n, "components", 1) for n in lengths)
             facts.update(components=row, mesh=self.inner.number)
         shape = (len(self), *row)
         memory = allocate_array(self._context, math.prod(shape) * element.itemsize, "a mesh field")
@@ -177,8 +126,16 @@ class MeshField(ActsAsArray):
     def __init__(self, mesh: Mesh, data: Array, name: str) -> None:
         super().__init__(mesh.inner.context, mesh)
         self.mesh, self.name = mesh, name
-        self.dtype: np.dtype[Any] = data.dtype
+        self._dtype = data.dtype
         self._views = (data, data[: len(mesh.owned)], data[len(mesh.owned) :])
+
+    def __repr__(self) -> str:
+        return f"<MeshField {self.name!r} of {self.dtype}>"
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type of the elements."""
+        return self._dtype
 
     def _view(self, which: int) -> Array:
         self._require_open()
@@ -210,6 +167,46 @@ class MeshField(ActsAsArray):
     @ghosts.setter
     def ghosts(self, value: Array) -> None:
         refuse_rebinding(self, "ghosts", value)
+
+    def copy(self, *, name: str | None = None) -> MeshField:
+        """A new field with the same values, ghosts included. Collective."""
+        twin = self.mesh.field(dtype=self.dtype, components=self.data.shape[1:], name=name)
+        twin.data[...] = self.data
+        return twin
+
+    def _owned_views(self, other: Any) -> list[Array]:
+        if not isinstance(other, MeshField) or other.mesh is not self.mesh:
+            raise Error(f"{self!r} and {other!r} are not fields of one mesh")
+        if other.data.shape != self.data.shape:
+            raise Error(f"{self!r} and {other!r} differ in their components")
+        return [other.interior]
+
+    def _rows_on(self, root: int, what: str) -> tuple[dict[int, Ids], tuple[int, ...]]:
+        """On `root`: where each rank's rows stand in the global array, and that array's shape."""
+        self._require_open()
+        with self._context.together(what) as facts:
+            root = self._agree_on_root(facts, root)
+        ids = self._context.comm.gather(self.mesh.owned, root) or []
+        rising = np.sort(np.concatenate(ids)) if ids else np.empty(0, np.int64)
+        rows = {rank: np.searchsorted(rising, theirs) for rank, theirs in enumerate(ids)}
+        return rows, (len(rising), *self.data.shape[1:])
+
+    def gather(self, root: int = 0) -> Array | None:
+        """All owned rows, by rising id, on rank `root`, and None on the others. Collective."""
+        (rows, shape), label = self._rows_on(root, "gather"), f"field {self.name!r}"
+        with self._context.together("gather"):
+            whole = np.zeros(shape, self.dtype)
+        sends = transfers(root, self.interior, label)
+        move_once(self._context, Round(sends, row_transfers(rows, whole, label)), "gather")
+        return whole if rows else None
+
+    def scatter(self, array: ArrayLike | None, root: int = 0) -> None:
+        """Fill the owned rows from `array`, by rising id. Only `root` need give it. Collective."""
+        (rows, shape), label = self._rows_on(root, "scatter"), f"field {self.name!r}"
+        with self._context.together("scatter"):
+            whole = scattered(array, shape, self.dtype) if rows else self.interior
+        receives = transfers(root, self.interior, label)
+        move_once(self._context, Round(row_transfers(rows, whole, label), receives), "scatter")
 
     def _free(self) -> None:
         del self._views

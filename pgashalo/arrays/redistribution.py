@@ -22,6 +22,8 @@ from ..runtime.mpi import MPI
 from ..transport.choice import transport_name
 from ..transport.link import Round, Transfer
 from .field import Field, transfers
+from .mesh import MeshField
+from .mesh_moves import mesh_round
 
 WHAT = "Redistribution"
 
@@ -30,7 +32,7 @@ ROUND_BYTES = 1 << 20
 MOST_ROUNDS = 64
 SMALLEST_PART = 16 << 10
 
-Fields = Field | Sequence[Field] | None
+Fields = Field | MeshField | Sequence[Field] | Sequence[MeshField] | None
 Order = tuple[int, int, Box]  # a field's place in the list, a block of it, and some points
 
 
@@ -56,6 +58,8 @@ class Redistribution(Replayable):
     Points that no source holds are left alone. `ghosts` fills the targets' ghosts too, those
     beyond a wall from the sources' own.
 
+    Fields of a mesh move to another mesh by their ids, all of which the sources must own.
+
     `bytes_moved` is what one exchange takes from one rank to another, summed over all ranks.
     """
 
@@ -73,34 +77,23 @@ class Redistribution(Replayable):
         old, new = _listed(sources), _listed(targets)
         with borrowed(_spanning(comm, [*old, *new])) as context:
             with context.together(WHAT) as facts:
-                mine = _side(context, old, "sources"), _side(context, new, "targets")
                 facts["op"], facts["ghosts"] = op, bool(ghosts)
                 facts["transport"] = transport = transport_name(transport)
-                timeout = seconds(timeout)
-            source, target = _shared(context, mine)
-            with context.together(WHAT):
-                _check_side(context.rank, source, mine[0], "sources")
-                _check_side(context.rank, target, mine[1], "targets")
-                _check_pairs(source, target, old, new)
-                code = op_code("replace" if op is None else op, {x.dtype for x in source.layouts})
-                orders, incoming = _wanted(context, source, new, op, ghosts)
-            outgoing = _ordered(context.sparse_exchange(orders, WHAT), old, target)
-            reduces = op not in (None, "replace")
-            route = _route(context, outgoing, incoming, reduces)
+                timeout, code = seconds(timeout), op_code("replace" if op is None else op, ())
+            self._fields = [*old, *new]
+            self._blanks: list[tuple[Array, Any]] = []
+            if context.maximum([any(isinstance(f, MeshField) for f in self._fields)], WHAT)[0]:
+                route = [mesh_round(context, old, new, ghosts)]
+                code = op_code("replace", ())  # an id has one owner, so there is nothing to combine
+            else:
+                route, self._blanks = _grid_route(context, old, new, op, ghosts)
             # A grid on fewer ranks cannot close this plan, which needs all of them for that.
-            parents = [field for field in (*old, *new) if field.inner.context is context]
-            parents += {field.grid: None for field in parents}
+            parents = [field for field in self._fields if field.inner.context is context]
             super().__init__(
                 context, [route], *parents, transport=transport, timeout=timeout, op=code
             )
-        self._fields = [*old, *new]
-        self._blanks = [
-            (view, _identity(str(op), view.dtype))
-            for pieces in (incoming.values() if reduces else ())
-            for view, _ in pieces
-        ]
-        foreign = sum(_nbytes(pieces) for rank, pieces in incoming.items() if rank != context.rank)
-        self.bytes_moved: int = total(context.comm, foreign)
+        arriving = (t for round_ in route for t in round_.receives if t.rank != context.rank)
+        self.bytes_moved: int = total(context.comm, sum(t.piece.nbytes for t in arriving))
 
     def exchange(self) -> None:
         """Move the data. Until that is over, leave the sources and the targets alone."""
@@ -128,12 +121,37 @@ class Redistribution(Replayable):
 Pieces = dict[int, list[tuple[Array, str]]]  # by rank: views, each with its label
 
 
+def _grid_route(
+    context: Context, old: Sequence[Field], new: Sequence[Field], op: str | None, ghosts: bool
+) -> tuple[list[Round], list[tuple[Array, Any]]]:
+    """The rounds, and what the targets must hold before they are combined with. Collective."""
+    with context.together(WHAT):
+        mine = _side(context, old, "sources"), _side(context, new, "targets")
+    source, target = _shared(context, mine)
+    with context.together(WHAT):
+        _check_side(context.rank, source, mine[0], "sources")
+        _check_side(context.rank, target, mine[1], "targets")
+        _check_pairs(source, target, old, new)
+        op_code("replace" if op is None else op, {layout.dtype for layout in source.layouts})
+        orders, incoming = _wanted(context, source, new, op, ghosts)
+    outgoing = _ordered(context.sparse_exchange(orders, WHAT), old, target)
+    reduces = op not in (None, "replace")
+    blanks = [
+        (view, _identity(str(op), view.dtype))
+        for pieces in (incoming.values() if reduces else ())
+        for view, _ in pieces
+    ]
+    return _route(context, outgoing, incoming, reduces), blanks
+
+
 def _listed(fields: Any) -> list[Any]:
     return [] if fields is None else list(fields) if isinstance(fields, list | tuple) else [fields]
 
 
 def _spanning(comm: MPI.Comm | None, fields: Sequence[Any]) -> MPI.Intracomm:
-    comms = [f.inner.context.comm for f in fields if isinstance(f, Field) and not f.closed]
+    comms = [
+        f.inner.context.comm for f in fields if isinstance(f, Field | MeshField) and not f.closed
+    ]
     if comm is None and comms:
         comm = max(comms, key=lambda other: other.size)
     return communicator(comm)
@@ -247,10 +265,9 @@ def _ordered(orders: dict[int, list[Order]], sources: Sequence[Field], target: S
     outgoing: Pieces = defaultdict(list)
     for rank, wanted in orders.items():
         for k, index, points in wanted:
-            field, block, axis = sources[k], blocks[k][index], target.layouts[k].component_axis
+            field, block, theirs = sources[k], blocks[k][index], target.layouts[k]
             view = block.data[field.inner.layout.index(points.within(block.box.lo))]
-            if field.component_axis is not None and axis not in (None, field.component_axis):
-                view = np.moveaxis(view, field.component_axis, axis or 0)
+            view = np.moveaxis(view, field.inner.layout.component_axes, theirs.component_axes)
             outgoing[rank].append((view, field.inner.label))
     return outgoing
 

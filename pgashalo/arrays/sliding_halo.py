@@ -106,8 +106,8 @@ class SlidingHalo(Resource):
     def _add(self, block: Block) -> tuple[tuple[int, ...], Array]:
         """Find a block's parts and what they see, and return the block as a source."""
         field, axis = self.field, self._axis
-        components = field.component_axis
-        data = block.data if components is None else np.moveaxis(block.data, components, 0)
+        layout = field.inner.layout
+        data = block.data.transpose(layout.component_axes + layout.grid_axes)
         widths = [(lo, hi + s) for (lo, hi), s in zip(field.halo, field.staggered, strict=True)]
         whole, (low, high) = block.box.grown(widths), widths[axis]
         bottom, top = block.box.lo[axis], block.box.hi[axis]
@@ -141,13 +141,16 @@ class SlidingHalo(Resource):
         """
         self._require_open()
         step = np.asarray(jump)
-        if step.dtype.kind not in "iufc" or step.shape not in ((), (self.field.components,)):
+        if step.dtype.kind not in "iufc" or step.shape not in (
+            (),
+            self.field.inner.layout.component_shape,
+        ):
             raise Error(f"jump must be a number, or one for each component, not {jump!r}")
         self._slide.exchange(offset)
-        for component in np.flatnonzero(step).tolist():
+        for component in map(tuple, np.argwhere(step)):
             for view in self._all:
-                values = view.seen[component] if step.ndim else view.seen
-                values -= view.crossed * step.flat[component]
+                values = view.seen[component]
+                values -= view.crossed * step[component]
 
     @contextmanager
     def seen_from(self, part: Box) -> Iterator[None]:

@@ -180,7 +180,10 @@ def traits_of(
 ) -> Traits:
     """The traits of a grid with these fields, and with ranks on these nodes."""
     sizes = [
-        (field.dtype.itemsize * (field.components or 1), max(map(max, field.halo)))
+        (
+            field.dtype.itemsize * math.prod(field.inner.layout.component_shape),
+            max(map(max, field.halo)),
+        )
         for field in fields
         if not field.closed
     ]

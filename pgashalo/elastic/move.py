@@ -59,7 +59,9 @@ class Blueprint(NamedTuple):
             from .balance import dealt_out
 
             partition = dealt_out(old, grid.periodic, ranks)
-        fields = [] if own_move else [_arguments(field) for field in fields_of(state)]
+        fields = [
+            f.inner.arguments() | {"name": f.name} for f in ([] if own_move else fields_of(state))
+        ]
         return cls(grid.shape, grid.periodic, blocks, partition, fields, isinstance(state, Field))
 
     def grid(self, comm: MPI.Intracomm, divide: Callable[[MPI.Intracomm], Grid] | None) -> Grid:
@@ -96,16 +98,3 @@ def grid_of(state: Any, *, own_move: bool) -> Grid:
     if not isinstance(grid, Grid) or grid.closed:
         raise Error(f"a job's state must have an open Grid as its .grid, which {state!r} has not")
     return grid
-
-
-def _arguments(field: Field) -> dict[str, Any]:
-    return {
-        "halo": field.halo,
-        "dtype": field.dtype,
-        "components": field.components,
-        "component_axis": field.component_axis or 0,
-        "staggered": field.staggered,
-        "name": field.name,
-        "align": field.inner.align,
-        "padding": field.inner.padding,
-    }

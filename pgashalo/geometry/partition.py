@@ -52,6 +52,10 @@ def _counts(values: Any, ndim: int, what: str) -> Index:
     return tuple(whole_number(n, f"each entry of {what}", 1) for n in per_axis(values, ndim, what))
 
 
+def _factors(factors: Any, ndim: int) -> Index:
+    return _counts(per_axis(factors, ndim, "factor"), ndim, "factor")
+
+
 class Partition:
     """Boxes of a grid, called blocks, each with the rank that owns it.
 
@@ -186,6 +190,13 @@ class Partition:
         axes = zip(box[0], box[1], self.shape, wraps, strict=True)
         return self._touching([_wrapped(*axis) for axis in axes])
 
+    def coarsened(self, factors: int | Sequence[int]) -> Partition:
+        """The partition of cells that are `factors` wide. Each goes with the first cell in it."""
+        steps = _factors(factors, len(self.shape))
+        corners = np.stack([-(-self._lo // steps), -(-self._hi // steps)], 1)
+        shape = [-(-n // step) for n, step in zip(self.shape, steps, strict=True)]
+        return Partition(shape, list(corners), self._owners.tolist())
+
     def _touching(self, axes: Sequence[Intervals]) -> list[int]:
         found = np.ones(len(self), bool)
         for lo, hi, intervals in zip(self._lo.T, self._hi.T, axes, strict=True):
@@ -302,6 +313,13 @@ class Cartesian(Partition):
         return self._product(
             [range(c * s, c * s + s) for c, s in zip(coords, self.split, strict=True)]
         )
+
+    def coarsened(self, factors: int | Sequence[int]) -> Partition:
+        steps = _factors(factors, len(self.shape))
+        cuts = [
+            [-(-cut // step) for cut in axis] for axis, step in zip(self._cuts, steps, strict=True)
+        ]
+        return type(self)(cuts, self.procs, None if self._ranks is None else self._ranks.tolist())
 
     def _product(self, axes: Sequence[Sequence[int]]) -> list[int]:
         return [_ravel(at, self._counts) for at in itertools.product(*axes)]

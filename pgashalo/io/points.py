@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from ..arrays.field import Block, Field
 from ..arrays.mesh import MeshField
 from ..datatypes import Array
@@ -46,13 +44,13 @@ def check_names(fields: Sequence[Field | MeshField], what: str) -> list[str]:
 
 def component_shape(field: Field) -> tuple[int, ...]:
     """The lengths of the component axes."""
-    return () if field.components is None else (field.components,)
+    return field.inner.layout.component_shape
 
 
 def points(field: Field, block: Block, box: Box) -> Array:
     """A view of some of a block's points, with any components last."""
     view = block.data[field.inner.layout.index(box.within(block.box.lo))]
-    return view if field.component_axis is None else np.moveaxis(view, field.component_axis, -1)
+    return field.inner.layout.components_last(view)
 
 
 def holdings_of(field: Field, beyond: Widths) -> Holdings:
