@@ -13,14 +13,16 @@ import secrets
 import socket
 import stat
 import time
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import Error
+from ..files import Draft, try_lock, write_at
 
 VERSION = 1
-STATUS = "job.json"
+STATUS, LOCK = "job.json", ".lock"
 LONGEST_FILE = 4096
 POLL_SECONDS = 0.02
 
@@ -38,6 +40,7 @@ class Folder:
 
     def __init__(self, path: Path, *, create: bool = False) -> None:
         self.path = path
+        self._lock: int | None = None
         try:
             if create:
                 with contextlib.suppress(FileExistsError):
@@ -87,15 +90,23 @@ class Folder:
 
     def write(self, name: str, **content: Any) -> None:
         """Make a file appear whole."""
-        draft, here = f".{secrets.token_hex(6)}", self._descriptor
-        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=here)
-        try:
-            with open(descriptor, "w") as file:
-                json.dump({"version": VERSION, **content}, file)
-            os.replace(draft, name, src_dir_fd=here, dst_dir_fd=here)
-        except OSError:
-            self.remove(draft)
-            raise
+        with Draft(name, dir_fd=self._descriptor, mode=0o600) as draft:
+            write_at(draft.descriptor, json.dumps({"version": VERSION, **content}).encode(), 0)
+            draft.commit(durable=False)
+
+    def claim(self) -> bool:
+        """Lock the directory until `close`, and say whether no other job has. A kill unlocks it."""
+        flags = os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW
+        while self._lock is None:
+            lock = os.open(LOCK, flags, 0o600, dir_fd=self._descriptor)
+            taken = try_lock(lock) is False
+            if not taken and os.fstat(lock).st_nlink:  # or its last holder has just removed it
+                self._lock = lock
+                break
+            os.close(lock)
+            if taken:
+                return False
+        return True
 
     def remove(self, name: str) -> bool:
         """Delete a file, and say whether it was this call that did so."""
@@ -114,6 +125,9 @@ class Folder:
 
     def close(self) -> None:
         """Let go of the directory."""
+        if self._lock is not None:
+            self.remove(LOCK)
+            os.close(self._lock)
         os.close(self._descriptor)
 
 
@@ -139,10 +153,14 @@ class Listener:
         self._ignored: set[str] = set()
         self._fault: str | None = None
         try:
-            other = folder.running_job()
-            # A job that was killed on another host cannot be told from one that runs there.
-            if other and other.get("host") == socket.gethostname():
-                raise Error(f"process {other['pid']} already listens in {path}")
+            free, other = folder.claim(), folder.running_job()
+            # Without the lock, a job that was killed on another host looks like one that runs.
+            if other and (not free or other.get("host") == socket.gethostname()):
+                raise Error(
+                    f"process {other.get('pid')} on {other.get('host')} already listens there"
+                )
+            if not free:
+                raise Error("another job already listens there")
             for kind in ("request", "answer"):  # they were meant for an earlier job
                 for ticket in folder.tickets(kind):
                     folder.remove(f"{kind}-{ticket}.json")
@@ -150,6 +168,7 @@ class Listener:
         except (Error, OSError) as error:
             folder.close()
             raise Error(f"cannot use the control directory {path}: {error}") from None
+        self._finalizer = weakref.finalize(self, _withdraw, folder, os.getpid())
 
     def _announce(self, ranks: int, step: int) -> None:
         where = {"host": socket.gethostname(), "pid": os.getpid()}
@@ -189,9 +208,14 @@ class Listener:
             self._folder.write(f"answer-{ticket}.json", done=done, message=message[:1000])
 
     def close(self) -> None:
-        """Stop listening."""
-        self._folder.remove(STATUS)
-        self._folder.close()
+        """Stop listening, as happens also when the job is dropped."""
+        self._finalizer()
+
+
+def _withdraw(folder: Folder, pid: int) -> None:
+    if os.getpid() == pid:  # and not a forked child
+        folder.remove(STATUS)
+        folder.close()
 
 
 def status_of(folder: Folder) -> dict[str, Any]:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import gc
 import math
+import signal
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from functools import partial
 from time import perf_counter
 from typing import Any, NamedTuple, TypeVar
@@ -18,11 +20,13 @@ from ..runtime.context import borrowed, together
 from ..runtime.mpi import MPI
 from ..runtime.resource import Closing
 from ..transport.choice import transport_name
+from .communicators import free_retired
 from .director import NEVER, Change, Director, Order
 from .meter import Meter
 from .move import Blueprint, Move, grid_of
 from .policy import Scaling
-from .pool import MISSING, Pool, free_retired
+from .pool import MISSING, Pool
+from .relay import catchable
 from .schedule import Schedule
 
 State = TypeVar("State")
@@ -45,7 +49,8 @@ class Job(Closing):
     The job runs on the first processes of `comm`, so rank 0 is always there. It decides, hands a
     line about each change to `report`, and keeps `changes`. `step` counts the finished steps, and
     `next_stop` is the next step that `due` must be told of. No rebalanced block is thinner than
-    `min_width`. `transport` carries the moves.
+    `min_width`. `transport` carries the moves. The signals in `relay` do not run the handlers of
+    a process that sleeps, but are passed on to `relayed`.
 
     A process that is spawned for the job runs the program from its start. It has `spawned` true,
     and should go on to `phases` without repeating the program's input and output.
@@ -59,6 +64,7 @@ class Job(Closing):
         min_width: int | Sequence[int] = 1,
         transport: str | None = None,
         report: Callable[[str], object] | None = partial(print, flush=True),  # noqa: B008
+        relay: Iterable[int] = (),
     ) -> None:
         self._pool = pool = Pool(comm)
         self.spawned = pool.spawned
@@ -74,14 +80,17 @@ class Job(Closing):
         self._unreported: int | None = None  # the bytes moved by a change that is just over
         self._last: int | None = None
         self._described = self._started = self._running = False
-        if not pool.spawned:
-            with pool._context.together("Job") as facts:
+        if pool.spawned:
+            self._relay = catchable(relay)
+        else:
+            with pool.inner.context.together("Job") as facts:
                 if not isinstance(self._schedule, Schedule):
                     raise Error(f"schedule must be a Schedule, not {schedule!r}")
                 facts["the schedule"], facts["transport"] = schedule, transport_name(transport)
+                self._relay = catchable(relay)
                 if pool.rank == 0:
                     self._director = Director(
-                        self._schedule, pool.size, pool._limit, min_width, report
+                        self._schedule, pool.size, pool.inner.limit, min_width, report
                     )
             pool.create(NAME)
         self._members = pool[NAME]
@@ -89,7 +98,8 @@ class Job(Closing):
     @property
     def comm(self) -> MPI.Intracomm | None:
         """The ranks of this phase, or of the last one. None on a process that is not among them."""
-        return self._grid.comm if self._grid and not self._grid.closed else self._members.comm
+        grid = self._grid  # the program may have freed the communicator that it lies on
+        return grid.comm if grid and not grid.closed and grid.comm else self._members.comm
 
     @property
     def changes(self) -> list[Change]:
@@ -205,6 +215,13 @@ class Job(Closing):
             yield block
             self.add_load(perf_counter() - began, block.index)
 
+    def relayed(self) -> set[signal.Signals]:
+        """On rank 0, the signals of `relay` that sleeping processes have had since the last call.
+
+        It is empty on other ranks, and never waits. Ask where the loop looks for its own signals.
+        """
+        return self._pool.inner.relay.take()
+
     def resize(self, ranks: int) -> None:
         """Go on with so many ranks from the next step. Collective; refuses an impossible size."""
         with self._together("Job.resize") as facts:
@@ -247,10 +264,10 @@ class Job(Closing):
             return self._grid.inner.context.together(what)
         if self._started:
             raise Error(f"{what} belongs before a Job's phases, or within one")
-        return together(MPI.COMM_SELF) if self.spawned else self._pool._context.together(what)
+        return nullcontext({}) if self.spawned else self._pool.inner.context.together(what)
 
     def _set_first_size(self, step: int) -> None:
-        context, director = self._pool._context, self._director
+        context, director = self._pool.inner.context, self._director
         verdict: Notice | Error | None = None
         with context.together("Job.phases") as facts:
             facts["the first step"] = step = whole_number(step, "the first step")
@@ -283,7 +300,8 @@ class Job(Closing):
         """Wait until this process is wanted, and say whether it is."""
         self._grid = None
         gc.collect()  # a cycle that holds an old array would keep the whole node's window
-        woken = self._pool.sleep()
+        with self._pool.inner.relay.catching(self._relay):
+            woken = self._pool.sleep()
         self._members = self._members if woken is None else woken
         return woken is not None
 
@@ -293,7 +311,7 @@ class Job(Closing):
         state = start(comm)
         with together(comm):
             grid = grid_of(state, own_move=own_move)
-            if grid.comm.Compare(comm) not in (MPI.IDENT, MPI.CONGRUENT):
+            if grid.inner.context.comm.Compare(comm) not in (MPI.IDENT, MPI.CONGRUENT):
                 raise Error("the job's grid must lie on the communicator that start is given")
             for width in per_axis(self._min_width, len(grid.shape), "min_width"):
                 whole_number(width, "min_width", 1)
@@ -354,7 +372,7 @@ class Job(Closing):
         self._windows = []  # frees the fields that the phase closed at its end
         try:
             self._announce(
-                Notice(self.step, self.next_stop, grid.comm.size, order.ranks, blueprint)
+                Notice(self.step, self.next_stop, len(self._members), order.ranks, blueprint)
             )
         except RankLeft:
             raise
@@ -367,7 +385,8 @@ class Job(Closing):
     def _carry_out(self, notice: Notice, state: Any, divide: Any, move: Any) -> Any:
         """Return the new state, or the old one after a failure. Collective over both's ranks."""
         old, comm, blueprint = self._grid, self._members.comm, notice.blueprint
-        both = old.comm if old and notice.new_ranks < notice.old_ranks else comm
+        shrinks = notice.new_ranks < notice.old_ranks
+        both = (old.comm or old.inner.context.comm) if old and shrinks else comm
         assert blueprint and both is not None
         change = Move(None, both, self._transport)
         # Holding the context saves making it anew for each call, where no grid has it yet.

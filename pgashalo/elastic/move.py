@@ -55,7 +55,7 @@ class Blueprint(NamedTuple):
         old, blocks = grid.partition, None
         if isinstance(old, Cartesian) and not isinstance(old, Cyclic):
             blocks = old.split
-        elif partition is None and (len(old) > grid.comm.size or not is_tiling(old)):
+        elif partition is None and (len(old) > grid.inner.context.size or not is_tiling(old)):
             from .balance import dealt_out
 
             partition = dealt_out(old, grid.periodic, ranks)

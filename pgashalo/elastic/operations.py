@@ -21,7 +21,7 @@ class Draft(NamedTuple):
     heir_of: tuple[str, ...] = ()
 
 
-class Entry(NamedTuple):
+class Attendance(NamedTuple):
     """What a process brings to a meeting."""
 
     request: Any  # None if it sleeps
@@ -37,14 +37,14 @@ class Outcome(NamedTuple):
     closed: list[str]
 
 
-def unused(entries: Sequence[Entry], taken: Iterable[int], count: int) -> Processes:
+def unused(entries: Sequence[Attendance], taken: Iterable[int], count: int) -> Processes:
     """`count` processes that are not `taken`; beyond the pool's size, they are to be spawned."""
     busy = set(taken)
     free = [k for k, entry in enumerate(entries) if entry.available and k not in busy][:count]
     return (*free, *range(len(entries), len(entries) + count - len(free)))
 
 
-def _agreed(entries: Sequence[Entry]) -> Any:
+def _agreed(entries: Sequence[Attendance]) -> Any:
     requests = [(k, entry.request) for k, entry in enumerate(entries) if entry.request is not None]
     for _, (_, _, argument, _) in requests:
         if isinstance(argument, Error):
@@ -60,7 +60,9 @@ def _agreed(entries: Sequence[Entry]) -> Any:
 
 
 def outcome_of(
-    sets: Mapping[str, Processes], entries: Sequence[Entry], require_room: Callable[[int], None]
+    sets: Mapping[str, Processes],
+    entries: Sequence[Attendance],
+    require_room: Callable[[int], None],
 ) -> Outcome:
     """The result of the operation that the waking processes ask for."""
     operation, subject, argument, name = _agreed(entries)
@@ -104,7 +106,7 @@ def outcome_of(
 
 
 def _shared(
-    sets: Mapping[str, Processes], entries: Sequence[Entry], jobs: Any, steps: Any
+    sets: Mapping[str, Processes], entries: Sequence[Attendance], jobs: Any, steps: Any
 ) -> Outcome:
     if not jobs:
         raise Error("share needs a dict from the sets' names to their Scaling")
@@ -129,7 +131,7 @@ def _shared(
     return _checked(sets, entries, drafts, [draft.name for draft in drafts if draft.heir_of])
 
 
-def _listed(processes: Any, entries: Sequence[Entry]) -> Processes:
+def _listed(processes: Any, entries: Sequence[Attendance]) -> Processes:
     if not isinstance(processes, list):
         raise Error(f"expected a ProcessSet or a list of processes, not {processes!r}")
     if len(set(processes)) < len(processes) or max(processes, default=0) >= len(entries):
@@ -151,7 +153,10 @@ def _parts(subject: str, members: Processes, sizes: Any) -> list[Draft]:
 
 
 def _checked(
-    sets: Mapping[str, Processes], entries: Sequence[Entry], drafts: list[Draft], closed: list[str]
+    sets: Mapping[str, Processes],
+    entries: Sequence[Attendance],
+    drafts: list[Draft],
+    closed: list[str],
 ) -> Outcome:
     for name, members, _ in drafts:
         if not isinstance(name, str) or not name:

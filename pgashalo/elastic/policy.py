@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from ..checks import whole_number
 from ..errors import Error, size_text
+from ..geometry.partition import MOST_RANKS, rank_total
 
 ROUNDING = 1e-9
 
@@ -38,7 +39,11 @@ class Scaling:
             raise Error(f"efficiency must lie between 0 and 1, not {self.efficiency}")
         if self.memory_per_process is not None:
             _amount(self.memory_per_process, "memory_per_process", positive=True)
-        whole_number(self.least, "least", 1)
+            if self.memory > MOST_RANKS * self.memory_per_process:
+                raise Error(
+                    f"the memory needs more than {MOST_RANKS} processes, which is the limit"
+                )
+        rank_total(self.least, "least")
         if self.most is not None and whole_number(self.most, "most", self.least) < self.fewest:
             raise Error(
                 f"{size_text(self.memory)} of memory need {self.fewest} processes, "
@@ -54,21 +59,18 @@ class Scaling:
         """The seconds for a step, by Amdahl's law."""
         return self.serial + self.parallel / processes
 
-    def _wants(self, processes: int) -> bool:
-        if processes <= self.fewest:
-            return processes == self.fewest
-        used = self.efficiency * processes * self.step_time(processes) * (1 - ROUNDING)
-        return (
-            self.parallel > 0
-            and processes <= (self.most or processes)
-            and used <= self.step_time(1)
-        )
+
+def _wants(job: Scaling, processes: int) -> bool:
+    if processes <= job.fewest:
+        return processes == job.fewest
+    used = job.efficiency * processes * job.step_time(processes) * (1 - ROUNDING)
+    return job.parallel > 0 and processes <= (job.most or processes) and used <= job.step_time(1)
 
 
 def _amount(value: float, name: str, *, positive: bool = False) -> None:
     try:
         valid = math.isfinite(value) and (value > 0 if positive else value >= 0)
-    except TypeError:
+    except (TypeError, OverflowError):
         valid = False
     if not valid:
         bound = "above 0" if positive else "of at least 0"
@@ -96,13 +98,13 @@ def choose_sizes(
     slowest = sorted((-job.step_time(sizes[name]), name) for name, job in jobs.items())
     while spare and slowest:
         _, name = heapq.heappop(slowest)
-        if jobs[name]._wants(sizes[name] + 1):
+        if _wants(jobs[name], sizes[name] + 1):
             sizes[name] += 1
             spare -= 1
             heapq.heappush(slowest, (-jobs[name].step_time(sizes[name]), name))
     if present is None or present.keys() != jobs.keys() or sum(present.values()) > processes:
         return sizes
-    if not all(job._wants(present[name]) for name, job in jobs.items()):
+    if not all(_wants(job, present[name]) for name, job in jobs.items()):
         return sizes
     changed = [name for name in jobs if sizes[name] != present[name]]
     before, after = (

@@ -6,7 +6,9 @@ to work.
 
 from __future__ import annotations
 
+import contextlib
 import os
+import signal
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +22,12 @@ from ..runtime.mpi import MPI, library_name
 
 PROCESSES_PER_CORE = 4  # a request for more is taken for a slip of the finger
 PROCESS_BYTES = 100 << 20  # an interpreter with NumPy and MPI
+# What each MPI's own mpiexec sets on every host, and srun does not.
+LAUNCHER_MARKS = {"MPICH": "MPI_LOCALNRANKS", "Open MPI": "OMPI_COMMAND"}
+# What a batch system may send to a whole job, and is fatal to a process without a handler.
+NOTICES = ("HUP", "INT", "QUIT", "USR1", "USR2", "ALRM", "TERM", "XCPU")
+LONGEST_COMMAND, PIECE = 30_000, 200
+UNWRAP = "import os,sys;a=bytes.fromhex(''.join(sys.argv[1:])).split(bytes(1));os.execv(a[0],a)"
 
 
 class Limit(NamedTuple):
@@ -31,7 +39,8 @@ class Limit(NamedTuple):
 
 def limit(context: Context, whole_world: bool) -> Limit:
     """How far the ranks of `context` can grow. Collective."""
-    cores = total(context.comm, 0 if context.node.rank else os.cpu_count() or 1)
+    on_this_node = set().union(*context.node.allgather(_usable_cores()))
+    cores = total(context.comm, 0 if context.node.rank else len(on_this_node))
     found = None
     if context.rank == 0:
         launched = f"the job was launched with {context.size}"
@@ -42,6 +51,17 @@ def limit(context: Context, whole_world: bool) -> Limit:
             most = max(context.size, slots, PROCESSES_PER_CORE * cores)
             found = Limit(most, f"{launched}, and spawns up to {most} on its {cores} cores")
     return Limit(*context.comm.bcast(found))
+
+
+def _usable_cores() -> set[int]:
+    """The cores that new processes may get: the launcher's, which may have bound this to fewer."""
+    if not hasattr(os, "sched_getaffinity"):
+        return set(range(os.cpu_count() or 1))
+    cores = os.sched_getaffinity(0)
+    if any(mark in os.environ for mark in LAUNCHER_MARKS.values()):
+        with contextlib.suppress(OSError):
+            cores |= os.sched_getaffinity(os.getppid())
+    return cores
 
 
 def _obstacle(whole_world: bool) -> str | None:
@@ -55,7 +75,7 @@ def _obstacle(whole_world: bool) -> str | None:
     if setting == "1":
         return None
     vendor = MPI.get_vendor()[0]
-    launcher = {"MPICH": "HYDI_CONTROL_FD", "Open MPI": "OMPI_COMMAND"}.get(vendor)
+    launcher = LAUNCHER_MARKS.get(vendor)
     if launcher is None:
         return f"spawning is not known to work with {library_name()} (PGASHALO_SPAWN=1 tries it)"
     if launcher not in os.environ:
@@ -78,19 +98,37 @@ def _open_mpi_obstacle() -> str | None:
     return None
 
 
+def _command() -> list[str]:
+    """This program's command line, wrapped to carry it past two dangers.
+
+    The launcher passes signals on to an interpreter that has yet to install its handlers, so a
+    shell ignores those that this process survives. And MPICH's launcher drops backslashes, and
+    dies of a word that is long or has a newline, so the line travels in short pieces of hex.
+    """
+    words = [sys.executable, "-X", spawned.OPTION, *sys.orig_argv[1:]]
+    line = b"\0".join(map(os.fsencode, words)).hex()
+    if len(line) > 2 * LONGEST_COMMAND:
+        raise Error(f"a command line of over {LONGEST_COMMAND} bytes cannot be started again")
+    pieces = [line[at : at + PIECE] for at in range(0, len(line), PIECE)]
+    fatal = (signal.SIG_DFL, signal.default_int_handler)
+    survived = [n for n in NOTICES if signal.getsignal(signal.Signals[f"SIG{n}"]) not in fatal]
+    shell = ["/bin/sh", "-c", f"trap '' {' '.join(survived)}; exec \"$@\"", "sh"]
+    return [*shell * bool(survived), sys.executable, "-I", "-S", "-c", UNWRAP, *pieces]
+
+
 def spawn(context: Context, count: int) -> MPI.Intracomm:
     """The ranks of `context`, followed by `count` new processes. Collective; raises on all."""
     what = f"spawning {count} more"
     with context.together(what):
+        program, *arguments = _command()
         if context.rank == 0:
             _check_room(count)
     info = MPI.Info.Create(
         {"map_by": "slot:OVERSUBSCRIBE", "bind_to": "none", "wdir": spawned.first_folder}
     )
-    arguments = ["-X", spawned.OPTION, *sys.orig_argv[1:]]
     with context.together(what):
         try:
-            children = context.comm.Spawn(sys.executable, arguments, count, info)
+            children = context.comm.Spawn(program, arguments, count, info)
         except MPI.Exception as error:
             raise Error(f"{library_name()} could not spawn: {error}") from error
         finally:
@@ -126,7 +164,10 @@ def _check_room(count: int) -> None:
             raise Error(f"{path} has changed since the job began, so it cannot be started again")
     if not os.path.isdir(spawned.first_folder):
         raise Error("the folder that the job began in is gone, so it cannot be started again")
-    if min(count, PROCESSES_PER_CORE * (os.cpu_count() or 1)) * PROCESS_BYTES > (
+    for path in (spawned.first_folder, sys.executable):
+        if {"\n", "\\"} & set(path) or len(os.fsencode(path)) >= MPI.MAX_INFO_VAL:
+            raise Error(f"MPI cannot pass the path {path!r} on to new processes")
+    if min(count, PROCESSES_PER_CORE * len(_usable_cores())) * PROCESS_BYTES > (
         room := available_memory()
     ):
         raise Error(f"{count} more processes do not fit in the {size_text(room)} of free memory")

@@ -91,6 +91,19 @@ def test_one_job_to_a_directory_and_unanswered_requests_are_withdrawn(tmp_path, 
         assert not list(listener.requests())
 
 
+def test_a_job_on_another_host_keeps_its_directory_until_it_is_gone(tmp_path, monkeypatch):
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setattr("socket.gethostname", lambda: "far")
+        listener = Listener(tmp_path, 2, 4)
+    status = (tmp_path / "job.json").read_text()
+    with pytest.raises(ph.Error, match="on far already listens"):
+        Listener(tmp_path, 2, 4)
+    del listener
+    assert not list(tmp_path.iterdir())
+    (tmp_path / "job.json").write_text(status)  # as a kill leaves it
+    Listener(tmp_path, 2, 4).close()
+
+
 def test_the_stored_samples_are_understood(tmp_path, capsys):
     with closing(Listener(tmp_path, 2, 4)) as listener:
         written = json.loads((tmp_path / "job.json").read_text())

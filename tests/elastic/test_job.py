@@ -1,7 +1,9 @@
 """A time loop through resizes and rebalances, against the same loop on one array."""
 
+import gc
 import os
 import re
+import signal
 import sys
 import threading
 import time
@@ -10,7 +12,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from launch import ROOT, mpirun, on_ranks
+from launch import ROOT, mpirun, on_ranks, run
 
 import pgashalo as ph
 
@@ -194,37 +196,120 @@ def test_a_job_on_four_ranks():
 
 
 def mapped_bytes():
-    lines = Path("/proc/self/maps").read_text().splitlines()
-    spans = [line.split()[0].split("-") for line in lines if "/pgashalo-" in line]
+    rows = (line.split() for line in Path("/proc/self/maps").read_text().splitlines())
+    spans = [
+        row[0].split("-") for row in rows if row[5:] and row[5].startswith("/dev/shm/pgashalo-")
+    ]
     return sum(int(end, 16) - int(start, 16) for start, end in spans)
 
 
 def leaver_rests():
     job = ph.Job(ph.Schedule({1: 1, 2: 2}), report=None)
-    pool_sleep, seen = ph.Pool.sleep, []
+    pool_sleep, seen, rested = ph.Pool.sleep, [], Path("rested")
 
     def watched(pool):
         seen.append(mapped_bytes())
-        threading.Timer(0.8, clocks).start()
-        threading.Timer(1.8, clocks).start()
+        threading.Thread(target=clocks).start()
         return pool_sleep(pool)
 
     def clocks():
-        seen.append(np.array([time.process_time(), time.perf_counter()]))
+        for _ in range(2):
+            time.sleep(0.6)
+            seen.append(np.array([time.process_time(), time.perf_counter()]))
+        rested.touch()
 
-    ph.Pool.sleep = watched
-    with job:
-        for _ in job.phases(lambda comm: ph.Grid(4 << 20, comm=comm).field()):
+    with job, mock.patch.object(ph.Pool, "sleep", watched):
+        for _ in job.phases(lambda comm: ph.Grid(1 << 20, comm=comm).field()):
             for step in job.steps(3):
-                assert step == 1 or mapped_bytes() >= 32 << 20
-                time.sleep(2.2 * (step == 1))
+                assert step == 1 or mapped_bytes() >= 8 << 20
+                while step == 1 and not rested.exists():
+                    time.sleep(0.02)
     if ph.world().rank:
         busy, elapsed = seen[2] - seen[1]
         assert seen[0] < 1 << 20 and busy < 0.02 * elapsed, seen
 
 
-def test_a_rank_that_leaves_sleeps_and_frees_its_fields():
-    on_ranks(2, leaver_rests)
+def a_sleepers_signals_reach_rank_0():
+    caught, heard, pool_sleep = [], set(), ph.Pool.sleep
+    signal.signal(signal.SIGUSR1, lambda *_: caught.append(1))
+    job = ph.Job(ph.Schedule({1: 1, 2: 2}), report=None, relay=[signal.SIGUSR1, signal.SIGTERM])
+
+    def signalled(pool):
+        signal.raise_signal(signal.SIGUSR1)
+        signal.raise_signal(signal.SIGTERM)
+        return pool_sleep(pool)
+
+    def each_step(step, u):
+        while step == 1 and len(heard) < 2:
+            heard.update(job.relayed())
+        assert not job.relayed()
+        if step == 2:
+            assert not caught
+            signal.raise_signal(signal.SIGUSR1)
+
+    with mock.patch.object(ph.Pool, "sleep", signalled):
+        solve(job, 3, each_step)
+    assert caught == [1]
+    assert ph.world().rank or heard == {signal.SIGUSR1, signal.SIGTERM}
+    with pytest.raises(ph.Error, match="can be caught"):
+        ph.Job(relay=[signal.SIGKILL])
+
+
+def communicators_are_freed():
+    """The program frees its own at once. A pool that is dropped gives back all that it made."""
+    from pgashalo.runtime.context import handles_in_use
+
+    handles = set()
+    for _ in range(3):
+        comm = ph.world().Dup()
+        job, pool = ph.Job(ph.Schedule({1: 1, 2: 2}), comm=comm, report=None), ph.Pool(comm)
+        comm.Free()
+        solve(job, 3)
+        assert pool.create("both").comm.allgather(pool.rank) == [0, 1]
+        pool.create("backwards", [1, 0])
+        del job, pool
+        gc.collect()
+        ph.Pool().close()
+        handles.add(handles_in_use())
+    assert len(handles) == 1
+
+
+def on_two():
+    leaver_rests()
+    a_sleepers_signals_reach_rank_0()
+    communicators_are_freed()
+
+
+def test_sleepers_signals_and_freed_communicators(tmp_path):
+    assert on_ranks(2, on_two, cwd=tmp_path).stderr == ""
+
+
+WORDS = ["two\nlines", "$HOME `x` \\0101 'é\" *", "x" * 14_000]
+GROWING = """
+import os, signal, sys
+if "pgashalo-spawned" in sys._xoptions:  # as if the launcher had passed them on just now
+    os.kill(os.getpid(), signal.SIGUSR1)
+    os.kill(os.getpid(), signal.SIGTERM)
+for number in (signal.SIGUSR1, signal.SIGTERM):
+    signal.signal(number, lambda *_: None)
+os.environ.pop("HYDI_CONTROL_FD", None)  # as on any host but mpiexec's
+import pgashalo as ph
+with ph.Pool(ph.world().Dup()) as pool:
+    team = pool["team"] if pool.spawned else pool.create("team", 2)
+    assert team.comm.allgather(pool.spawned) == [False, True]
+    try:
+        team.grow(999)
+    except ph.Error as error:
+        print(error)
+"""
+
+
+def test_growing_survives_signals_and_odd_words_and_counts_only_the_usable_cores():
+    core = min(os.sched_getaffinity(0))
+    program = f"{GROWING}assert sys.argv[1:] == {WORDS!r}"
+    command = ["mpiexec", "-n", 1, sys.executable, "-c", program, *WORDS]
+    output = run("taskset", "-c", core, *command, timeout=40).stdout
+    assert output.count("on its 1 cores") == 2
 
 
 def heat_error(output):

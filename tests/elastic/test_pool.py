@@ -150,7 +150,12 @@ def test_the_policy_keeps_to_the_description(job, size):
 
 @pytest.mark.parametrize(
     "fields",
-    [{"serial": -1}, {"least": 3, "most": 2}, {"memory": 9, "memory_per_process": 1, "most": 2}],
+    [
+        {"serial": -1},
+        {"memory": 1e308, "memory_per_process": 1e-9},
+        {"least": 3, "most": 2},
+        {"memory": 9, "memory_per_process": 1, "most": 2},
+    ],
 )
 def test_impossible_descriptions_are_refused(fields):
     with pytest.raises(ph.Error):
