@@ -88,7 +88,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     with contextlib.ExitStack() as stack:
         try:
             schedule = ph.Schedule.from_arguments(options)
-            job = stack.enter_context(ph.Job(schedule, comm=comm, transport=options.transport))
+            job = stack.enter_context(
+                ph.Job(schedule, comm=comm, transport=options.transport, relay=[signal.SIGUSR1])
+            )
             simulate(job, options, console)
         except (ph.Error, MemoryError, OSError) as error:
             return console.fail(f"error: {without_rank_0(error) or 'out of memory'}")

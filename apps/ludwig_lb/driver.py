@@ -209,7 +209,8 @@ class Loop:
         began, halo_before = time.perf_counter(), simulation.halo_seconds
         simulation.step(steps)
         seconds = time.perf_counter() - began
-        mine = np.array([seconds, simulation.halo_seconds - halo_before, RestartRequest.take()])
+        asked = RestartRequest.take() | bool(self.job and self.job.relayed())
+        mine = np.array([seconds, simulation.halo_seconds - halo_before, asked])
         if self.job:
             self.job.add_load(max(0.0, seconds - mine[1]))
         total = np.empty_like(mine)

@@ -175,7 +175,7 @@ class Pool(Closing, Mapping[str, ProcessSet]):
         It returns None, and the pool is closed, once no process is awake.
         """
         woken = self.inner.rest(available=True)
-        return woken and self[woken.name]
+        return None if woken is None else self[woken.name]
 
     def close(self) -> None:
         """Wait until no process is awake, then close all sets. A second call does nothing."""

@@ -61,7 +61,7 @@ def ghost_cells(
     first, last = lo - widths, hi + widths
     boxes = np.flatnonzero((hi > lo).all(axis=1))
     low, high = first[boxes], last[boxes]
-    for axis in np.flatnonzero(periodic):  # a box that passes an end also stands at the other
+    for axis in np.flatnonzero(periodic).tolist():  # what passes an end stands at the other too
         n = shape[axis]
         length = np.minimum(high[:, axis] - low[:, axis], n)
         low[:, axis] %= n

@@ -20,7 +20,7 @@ KINDS = {
     "ring": ("rings", ("ring", "nodes")),
     "torus3d": ("toruses", ("name", "nodes", "dims", "regions", "placements")),
 }
-SHAPES = {dict: "keys with values", list: "a list", str: "text"}
+SHAPES: dict[type, str] = {dict: "keys with values", list: "a list", str: "text"}
 NULL, TRUE = ("", "~", "null", "Null", "NULL"), ("true", "yes", "on", "y", "t", "1")
 
 
