@@ -33,7 +33,9 @@ from .files.paraview import write_paraview
 from .models.binary.config import Arrhenius, Binary, InitialPhi
 from .models.lc_droplet.config import LiquidCrystalEmulsion
 from .models.liquid_crystal.config import Anchoring, InitialQ, LiquidCrystal
+from .models.noise.config import Noise
 from .models.polar.config import PolarFluid
+from .models.shear.config import LeesEdwards
 from .reading import read_input
 
 if TYPE_CHECKING:
@@ -54,10 +56,12 @@ __all__ = [
     "InitialQ",
     "InputError",
     "InputWarning",
+    "LeesEdwards",
     "LennardJones",
     "LiquidCrystal",
     "LiquidCrystalEmulsion",
     "Lubrication",
+    "Noise",
     "OpenEnds",
     "Output",
     "Performance",

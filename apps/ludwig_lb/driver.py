@@ -105,7 +105,8 @@ def prepare(
             particles = read_colloids(ranks, config, holding(starting_stem(step)))
     with blaming("porous_media_file"):
         simulation = Simulation(config, ranks, transport, match_ludwig, porous, colloids=particles)
-    wanted = dict.fromkeys(lattice.restart_quantities(config), "N_start")
+    saved = lattice.restart_quantities(config)
+    wanted = {name: "N_start" for name in saved if config.quantities[name].loaded}
     if not step:
         wanted = {k: v for physics in config.physics for k, v in physics.starting_files().items()}
     if wanted:

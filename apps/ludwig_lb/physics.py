@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
     from .colloids.suspension import Suspension
@@ -24,6 +24,7 @@ class Quantity:
     keys: str | None = None  # the stem of its `_io_` keys, if that is not its name
     tags: tuple[str, ...] = ()  # the log's label for each component
     restart: bool = True  # if not, it is derived: it has no files, and cannot be loaded
+    loaded: bool = True  # whether a restart reads the file that it has
     shown: bool = True  # in ParaView's frames
     dtype: str = "float64"  # the files of any other type are binary
     metadata: bool = True  # whether its files have a description beside them
@@ -49,6 +50,8 @@ class Needs:
     wetting: tuple[float, float] | None = None  # solids have a C and an H, by default these
     doubles: float = 0.0  # of memory, for each site
     pairs: bool = False  # whether two steps may be taken at once, with no hook called
+    shear: bool = False  # whether it can cross Lees-Edwards planes: see models/planes.py
+    noise: bool = False  # it draws from `fluid.generators`, so the run must have `Noise`
 
     def __or__(self, other: Needs) -> Needs:
         return Needs(
@@ -58,11 +61,17 @@ class Needs:
             wetting=self.wetting or other.wetting,
             doubles=self.doubles + other.doubles,
             pairs=self.pairs and other.pairs,
+            noise=self.noise or other.noise,
         )
 
 
 class Physics:
     """The base of a model's settings, which are a frozen dataclass."""
+
+    @classmethod
+    def of(cls, config: Config) -> Self | None:
+        """The settings of this kind that a run has."""
+        return next((physics for physics in config.physics if isinstance(physics, cls)), None)
 
     def free_energy(self) -> str:
         """The value of the key `free_energy`, or "" for physics that goes with any."""
@@ -85,6 +94,10 @@ class Physics:
 
     def starting_files(self) -> Mapping[str, str]:
         """The quantities that step 0 reads from files, each with the key that asks for it."""
+        return {}
+
+    def metadata(self) -> Mapping[str, Any]:
+        """What it adds to `coords` in the descriptions of all files."""
         return {}
 
     def build(self, fluid: Fluid, suspension: Suspension | None) -> Model:

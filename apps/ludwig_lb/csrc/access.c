@@ -1,21 +1,10 @@
 /* Single populations and links, for set-up, files and moving boundaries. */
 #include "sites.h"
 
-INLINE double *population(const lb_lattice *lattice, int p, double *row, uint32_t links,
-                          ptrdiff_t k)
-{
-    const bool from_neighbour = lattice->odd && !(links & (SOLID | 1u << opposite(p)));
-    if (from_neighbour && lattice->wrap) {
-        const ptrdiff_t source = k - C[p][Z];
-        k += source < 0 ? lattice->wrap : source == lattice->wrap ? -lattice->wrap : 0;
-    }
-    return row + k + slot_offset(&lattice->f, p, from_neighbour);
-}
-
 double *lb_population(const lb_lattice *lattice, int p, ptrdiff_t i, ptrdiff_t j, ptrdiff_t k)
 {
     const uint32_t *links = links_of(&lattice->links, i, j);
-    return population(lattice, p, row_of(&lattice->f, i, j), links ? links[k] : 0, k);
+    return slot_for(lattice, p, row_of(&lattice->f, i, j), links ? links[k] : 0, k);
 }
 
 INLINE void copy(const lb_lattice *lattice, const lb_box *box, const double *in, double *out,
@@ -27,7 +16,7 @@ INLINE void copy(const lb_lattice *lattice, const lb_box *box, const double *in,
         double *row = row_of(&lattice->f, i, j);
         for (ptrdiff_t k = box->lo[2]; k < box->hi[2]; k++, record += pitch)
             UNROLLED (int p = 0; p < Q; p++) {
-                double *slot = population(lattice, p, row, links ? links[k] : 0, k);
+                double *slot = slot_for(lattice, p, row, links ? links[k] : 0, k);
                 if (in)
                     *slot = in[record + p];
                 else

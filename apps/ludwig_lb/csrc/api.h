@@ -40,7 +40,10 @@ typedef struct {
     double force[3];
     double mobility;       /* for lb_collide_order */
     double log_viscosity;  /* not 0: both viscosities are multiplied by exp(this * phi) */
+    double thermal_energy; /* rho0 kT, if there are `generators` */
+    int ghost_noise;       /* whether the ghost modes fluctuate, and not just the stress */
     /* Fields, each of which may be absent. */
+    lb_array generators;   /* four uint32 a site: see noise.h */
     lb_array local_force;  /* added to `force` */
     lb_array stress;       /* xx, yy, zz, xy, xz, yz: joins the equilibrium */
     lb_array phi, mu;      /* a scalar, and for lb_collide_order its chemical potential */

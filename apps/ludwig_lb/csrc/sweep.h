@@ -1,10 +1,11 @@
 /* The pass over the lattice that collides and streams. */
 #include "collision.h"
+#include "noise.h"
 #include "streaming.h"
 #include "threads.h"
 
-/* What a sweep does to each site. The first is the second without its options. */
-enum job { PLAIN_M10, ANY_FLUID, ORDER_PARAMETER, MOMENTS };
+/* What a sweep does to each site. Of the first three, each has more options than the one before. */
+enum job { PLAIN_M10, ANY_FLUID, NOISY_FLUID, ORDER_PARAMETER, MOMENTS };
 
 /* A sweep's constants and sums, and the current row of each field. */
 typedef struct {
@@ -12,11 +13,13 @@ typedef struct {
     const lb_fluid *fluid;
     slots slots;
     rates rates;
+    amplitudes amplitudes;
     vec force[3];
     vec solid[3], probe;
     double end_walls[3]; /* joins `solid` */
     double *rho, *u;
     const double *local_force, *stress, *phi, *mu;
+    uint32_t *generators;
 } sweep;
 
 INLINE void load_components(const double *at, const lb_array *array, int count, vec *out)
@@ -42,7 +45,7 @@ INLINE void collide_plain(const sweep *s, vec f[Q])
     populations_of(&after, f);
 }
 
-INLINE void collide_any(const sweep *s, ptrdiff_t k, lanes sites, vec f[Q])
+INLINE void collide_any(const sweep *s, ptrdiff_t k, lanes sites, bool noisy, vec f[Q])
 {
     const lb_fluid *fluid = s->fluid;
     vec force[3] = {s->force[X], s->force[Y], s->force[Z]}, u[3], pressure[TENSOR] = {0};
@@ -51,19 +54,24 @@ INLINE void collide_any(const sweep *s, ptrdiff_t k, lanes sites, vec f[Q])
             force[a] += load(s->local_force + k + a * fluid->local_force.component);
     if (s->stress) load_components(s->stress + k, &fluid->stress, TENSOR, pressure);
     rates r = s->rates;
+    amplitudes size = s->amplitudes;
     if (fluid->log_viscosity != 0.0) {
         vec factor = exponential(fluid->log_viscosity * load(s->phi + k));
         r = rates_for(fluid->scheme, factor * fluid->tau_shear, factor * fluid->tau_bulk);
+        if (noisy) size = amplitudes_for(&r, fluid->thermal_energy);
     }
 
     moments before = moments_of(f);
     velocity_of(&before, force, u);
     record(s, k, sites, before.rho, u);
     moments after = relaxed(&before, &r, u, force, pressure);
+    const ptrdiff_t word = fluid->generators.component;
+    if (noisy) kick_stress(draw(s->generators + k, word, sites), &size, &after);
     if (fluid->scheme == LB_M10)
         populations_of(&after, f);
     else
         populations_with_ghosts(&before, &after, &r, fluid->ludwig_defect, f);
+    if (noisy && fluid->ghost_noise) kick_ghosts(draw(s->generators + k, word, sites), &size, f);
 }
 
 /* `bounce` is as for `pull`. */
@@ -85,7 +93,7 @@ INLINE void visit(enum job job, sweep *s, double *row, ptrdiff_t k, lanes sites,
         if (job == PLAIN_M10)
             collide_plain(s, f);
         else
-            collide_any(s, k, sites, f);
+            collide_any(s, k, sites, job == NOISY_FLUID, f);
         s->probe += sites.any ? only(fluid_lanes(sites), f[0]) : f[0];
         tally_links(sites, f, s->solid);
     }
@@ -162,6 +170,7 @@ INLINE void visit_row(enum job job, sweep *s, const lb_box *box, ptrdiff_t i, pt
         s->mu = row_of(&fluid->mu, i, j);
         s->phi = row_of(&fluid->phi, i, j);
     }
+    if (job == NOISY_FLUID) s->generators = links_of(&fluid->generators, i, j);
     const bool seam = slots->odd && lattice->wrap;
     const bool simple =
         links && job != MOMENTS && only_end_walls(links, first, last, lattice->obstacles);
@@ -186,11 +195,13 @@ typedef void row_kernel(sweep *, const lb_box *, ptrdiff_t i, ptrdiff_t j, const
     }
 ROW_KERNEL(plain_row, PLAIN_M10)
 ROW_KERNEL(any_row, ANY_FLUID)
+ROW_KERNEL(noisy_row, NOISY_FLUID)
 ROW_KERNEL(order_row, ORDER_PARAMETER)
 ROW_KERNEL(moments_row, MOMENTS)
 
 INLINE row_kernel *kernel_for(const lb_fluid *fluid)
 {
+    if (fluid->generators.at) return noisy_row;
     const bool fields = fluid->rho.at || fluid->u.at || fluid->local_force.at ||
                         fluid->stress.at || fluid->phi.at;
     return fluid->scheme == LB_M10 && !fields ? plain_row : any_row;
@@ -205,6 +216,7 @@ static void begin(sweep *s, const lb_lattice *lattice, const lb_fluid *fluid, bo
         .rates = rates_for(fluid->scheme, splat(fluid->tau_shear), splat(fluid->tau_bulk)),
         .force = {splat(fluid->force[X]), splat(fluid->force[Y]), splat(fluid->force[Z])},
     };
+    s->amplitudes = amplitudes_for(&s->rates, fluid->thermal_energy);
 }
 
 static void add_up(const sweep *s, lb_tally *tally)

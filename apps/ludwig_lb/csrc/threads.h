@@ -52,9 +52,10 @@ INLINE lb_box my_part(const lb_box *box)
 /* A term is cut into parts that are multiples of 2^-12, 2^-42, 2^-72 and 2^-102. Adding and taking
  * away 1.5 * 2^52 times such a unit rounds to it. Sums of like parts are exact, and so the same in
  * any order, for up to 2^24 terms and a total below 2^39. Beyond that they round as any sum does. */
+static const double ROUNDING[LB_SUM_PARTS] = {0x1.8p40, 0x1.8p10, 0x1.8p-20, 0x1.8p-50};
+
 INLINE void add_exactly(lb_sum *sum, double term)
 {
-    static const double ROUNDING[LB_SUM_PARTS] = {0x1.8p40, 0x1.8p10, 0x1.8p-20, 0x1.8p-50};
     UNROLLED (int n = 0; n < LB_SUM_PARTS; n++) {
         const double part = (term + ROUNDING[n]) - ROUNDING[n];
         sum->part[n] += part;

@@ -70,7 +70,8 @@ def _write(simulation: Simulation, staging: Staging, quantity: str) -> None:
         with staging.shared(part.name(described.stem, simulation.time), size) as file:
             file.write(0, part.shape, record.size, part.overlap(grid.slices), produce)
         if described.metadata:
-            description = metadata(config.size, config.periodic, part, record)
+            coords = {k: v for physics in config.physics for k, v in physics.metadata().items()}
+            description = metadata(config.size, config.periodic, part, record, **coords)
             staging.text(part.metadata_name(described.stem), description)
 
 

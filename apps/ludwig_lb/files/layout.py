@@ -192,7 +192,7 @@ def read_metadata(path: Path) -> Any:
     return json.loads(path.read_text(encoding="utf-8"))
 
 
-def metadata(size: Triple, periodic: Triple, part: Part, record: Record) -> str:
+def metadata(size: Triple, periodic: Triple, part: Part, record: Record, **coords: Any) -> str:
     """The text of a `<quantity>-metadata` file, which Ludwig's post-processing tools read."""
     binary = record.form == "binary"
     return _json(
@@ -204,6 +204,7 @@ def metadata(size: Triple, periodic: Triple, part: Part, record: Record) -> str:
                     "Left-end limit Lmin": [0.5] * 3,
                 },
                 "lees_edwards": {"Number of planes": 0},
+                **coords,
             },
             "io_options": {
                 "Mode": "mpiio",

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -14,6 +14,8 @@ from ludwig_lb._native import ffi, lib
 LANES: int = lib.LB_WIDEST  # rows are padded to whole vectors of this many sites
 CACHE_WAY = 512  # doubles: addresses this far apart compete for a set of the first-level cache
 SLAB_SITES = 1 << 15  # temporary arrays cover about this many sites
+
+Exchange = TypeVar("Exchange", bound="ph.Halo | ph.Slide | ph.SlidingHalo")
 
 
 class Sites:
@@ -68,7 +70,7 @@ class Block:
         self.empty = 0 in self.shape
         self.kernels = lib.lb_kernels_in_use()
         self.threads = ph.kernel_threads()
-        self.halos: list[ph.Halo] = []
+        self.halos: list[ph.Halo | ph.Slide | ph.SlidingHalo] = []
         self._made: list[ph.Field | ph.Grid] = []
 
     def depth(self, layers: int) -> tuple[int, int, int]:
@@ -181,8 +183,12 @@ class Block:
 
     def halo(self, *fields: ph.Field, **options: Any) -> ph.Halo:
         """An exchange on the simulation's transport, counted in its halo time. Collective."""
-        self.halos.append(ph.Halo(*fields, transport=self.transport, **options))
-        return self.halos[-1]
+        return self.adopt(ph.Halo(*fields, transport=self.transport, **options))
+
+    def adopt(self, exchange: Exchange) -> Exchange:
+        """Count an exchange in the halo time, and close it with the block."""
+        self.halos.append(exchange)
+        return exchange
 
     def total(self, values: ArrayLike) -> NDArray[np.float64]:
         """Collective: the sum of some numbers over the ranks."""

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -132,6 +133,11 @@ class Fluid:
         self._force_is_overwritten |= overwritten
         self.c.local_force = self._force.c
         return self._force
+
+    @cached_property
+    def generators(self) -> Sites:
+        """Each site's source of thermal noise, which `Noise` seeds."""
+        return self.block.private(4, dtype=np.uint32)
 
     def add_uniform_force(self, force: Sequence[float] | Array) -> None:
         """Add to the force on every fluid site, in this step."""

@@ -18,6 +18,7 @@ class Populations:
     def __init__(self, block: Block, solids: Solids, name: str) -> None:
         self._block = block
         self._links = solids.links
+        self.before_streaming: Callable[[], None] | None = None  # called after each whole sweep
         self.sites, self.field = block.shared(name, Q, 1)
         self.c = ffi.new("lb_lattice *", {"f": self.sites.c})
         if solids.links:
@@ -91,9 +92,12 @@ class Populations:
 
     def advance(self, collide: Callable[[Any], None]) -> None:
         """Call `collide(box)` on every site, and complete the streaming between blocks."""
-        for box in self._shell if self._overlaps else (self._whole,):
+        overlaps = self._overlaps and not self.before_streaming
+        for box in self._shell if overlaps else (self._whole,):
             collide(box)
-        self._stream((lambda: collide(self._core)) if self._overlaps else None)
+        if self.before_streaming:
+            self.before_streaming()
+        self._stream((lambda: collide(self._core)) if overlaps else None)
 
     def advance_twice(self, fluids: Any, tallies: Any, between: Callable[[], None]) -> None:
         """An even and an odd step in one pass over memory, with an `lb_fluid` and a tally each.

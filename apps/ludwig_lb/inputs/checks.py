@@ -30,6 +30,8 @@ def check(config: Config) -> None:
     require(len(energies) < 2, "free_energy", f"a run has one, not {' and '.join(energies)}")
     reason = "cannot be off without a free energy, since nothing would change"
     require(config.hydrodynamics or energies or config.colloids, "hydrodynamics", reason)
+    heated = "noise" in config.quantities or not config.needs.noise
+    require(heated, "temperature", "a model that fluctuates needs Noise among the models")
     for physics in config.physics:
         physics.check(config)
     if config.colloids:

@@ -19,10 +19,6 @@ OTHER_FREE_ENERGIES = {
 
 # Keys that turn on physics that we lack, unless their value is zero or off.
 LACKING = {
-    "N_LE_plane": "Lees-Edwards planes",
-    "LE_init_profile": "Lees-Edwards planes",
-    "lb_fluctuations": "thermal noise",
-    "isothermal_fluctuations": "thermal noise",
     "lc_noise": "thermal noise in liquid crystals",
     "phi_bc_open": "open boundaries for the composition",
     "cahn_hilliard_options_conserve": "compensated sums for the composition",
@@ -42,7 +38,6 @@ TUNING = re.compile(
 # Why a key of Ludwig's has no effect, if the run did not ask for it. The first match counts.
 IDLE = {
     r"lb_io_freq": "distributions are written every freq_config steps",
-    r"temperature|(lb_)?ghost_modes": "it matters only with thermal noise",
     r"distribution_io_(grid|format\w*)": "its successors are lb_io_grid and lb_io_format",
     r"fd_force_divergence|fe_use_stress_relaxation": "its successor is fe_force_method",
     r"boundary_walls_on": "walls come from boundary_walls",
@@ -50,7 +45,6 @@ IDLE = {
     r"reduced_halo|(phi|vel|psi|qs_dir|porous_media)_format|colloids_io_grid"
     r"|colloid_(cell_min|type|file_stub|random_[mrsv]0)"
     r"|rho_io_wanted|freq_(fed|shear_measurement)|C": "Ludwig no longer uses it",
-    r"LE_\w+": "there are no Lees-Edwards planes",
     r"lc_active_zeta": "its successor is lc_active_zeta1",
     r"electr(ic|okinetics|osymmetric)_\w+|psi_\w+|freq_psi_resid": "there are no charges",
     r"surf_\w+|ternary_\w+|2d_double_emulsion_\w+": "there is no third component",

@@ -6,10 +6,14 @@ headers in csrc/. They read the ghosts of their inputs, which the caller must ha
 
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 import pgashalo as ph
 
 from ..colloids.suspension import Suspension
 from ..fluid.block import Block, Sites
+from ..fluid.d3q19 import Array
 from ..fluid.fluid import Fluid
 from ._native import ffi, lib
 
@@ -115,6 +119,28 @@ def potential_force(fluid: Fluid, field: Sites, mu: Sites, force: Sites, x: slic
     for n in range(len(field.data)):
         phi, potential = field.part(n).pointer, mu.part(n).pointer
         lib.lb_potential_force(phi, potential, _links(fluid), force.pointer, fluid.block.box(x))
+
+
+def add_noise(fluid: Fluid, weights: ArrayLike, out: Sites, everywhere: bool = False) -> None:
+    """Let every site draw the values n, and add `weights` @ n to `out` at fluid sites, or all."""
+    matrix = np.ascontiguousarray(weights, np.float64)
+    links, box = ABSENT if everywhere else _links(fluid), fluid.block.box()
+    values = ffi.from_buffer("double[]", matrix)
+    lib.lb_add_noise(fluid.generators.pointer, values, *matrix.shape, links, out.pointer, box)
+
+
+def draw_in_solids(fluid: Fluid) -> None:
+    """Advance the generators of the solid sites alone."""
+    lib.lb_draw_in_solids(fluid.generators.pointer, _links(fluid), fluid.block.box())
+
+
+def fluid_total(fluid: Fluid, field: Sites) -> Array:
+    """Collective: each component's sum over the fluid sites, the same on every partition."""
+    parts = np.zeros((len(field.data), lib.LB_SUM_PARTS))
+    sums, box = ffi.from_buffer("lb_sum[]", parts), fluid.block.box()
+    for n in range(len(parts)):
+        lib.lb_add_up(field.part(n).pointer, _links(fluid), box, sums + n)
+    return np.asarray(fluid.block.total(parts).sum(axis=1))
 
 
 def _links(fluid: Fluid) -> Any:

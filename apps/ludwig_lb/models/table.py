@@ -3,11 +3,15 @@
 from .binary import keys as binary
 from .lc_droplet import keys as lc_droplet
 from .liquid_crystal import keys as liquid_crystal
+from .noise import keys as noise
 from .polar import keys as polar
+from .shear import keys as shear
 
 TABLE = (
     binary.READER,  # symmetric, symmetric_lb
     liquid_crystal.READER,  # lc_blue_phase
     lc_droplet.READER,
     polar.READER,  # polar_active
+    noise.READER,  # after all that may need it
+    shear.READER,
 )

@@ -1,0 +1,1 @@
+"""Lees-Edwards planes: their motion, and the populations that cross them."""
