@@ -63,12 +63,15 @@ class Grid(Resource):
         partition: Partition | None = None,
         machine: Machine | str | None = None,
     ) -> None:
-        self.comm = communicator(comm)
-        with borrowed(self.comm) as context:
+        self._comm = communicator(comm)
+        with borrowed(self._comm) as context:
             with context.together("Grid") as facts:
                 facts["shape"] = self.shape = grid_shape(shape)
                 ndim = len(self.shape)
-                if self.comm.topology == MPI.CART and (cart := MPI.Cartcomm(self.comm)).dim == ndim:
+                if (
+                    self._comm.topology == MPI.CART
+                    and (cart := MPI.Cartcomm(self._comm)).dim == ndim
+                ):
                     periodic = [bool(p) for p in cart.periods] if periodic is None else periodic
                     procs = cart.dims if procs is None and partition is None else procs
                 self.periodic = flags_per_axis(
@@ -95,7 +98,7 @@ class Grid(Resource):
         self._field_numbers = itertools.count()
 
     def _choose_partition(self, procs: Any, blocks: Any, partition: Any) -> Partition:
-        size = self.comm.size
+        size = self._comm.size
         if partition is None:
             if procs is not None and not is_sequence(procs):
                 procs = (procs,)
@@ -157,6 +160,11 @@ class Grid(Resource):
         return f"<Grid {self.shape}, periodic {self.periodic}, {len(self.partition)} blocks>"
 
     @property
+    def comm(self) -> MPI.Intracomm:
+        """The communicator that was given or, once the program has freed that, a copy of it."""
+        return self._context.comm if self._context.orphaned and not self.closed else self._comm
+
+    @property
     def procs(self) -> Index | None:
         """The number of ranks along each axis, if the partition is Cartesian."""
         return self.partition.procs
@@ -200,9 +208,7 @@ class Grid(Resource):
                     raise Error(
                         f"factor {step} does not divide the {n} cells of periodic axis {axis}"
                     )
-        coarse = Grid(partition.shape, self.periodic, comm=self._context.comm, partition=partition)
-        coarse.comm = self.comm
-        return coarse
+        return Grid(partition.shape, self.periodic, comm=self.comm, partition=partition)
 
     def field(
         self,

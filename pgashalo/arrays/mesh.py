@@ -69,8 +69,8 @@ class Mesh(Resource):
     def __init__(
         self, owned: ArrayLike, ghosts: ArrayLike, *, comm: MPI.Comm | None = None
     ) -> None:
-        self.comm = communicator(comm)
-        with borrowed(self.comm) as context:
+        self._comm = communicator(comm)
+        with borrowed(self._comm) as context:
             with context.together("Mesh"):
                 self.owned, self.ghosts = checked_ids(owned, "owned"), checked_ids(ghosts, "ghosts")
             sent, wanted = matched_rows(context, self.owned, self.ghosts, "Mesh")
@@ -79,6 +79,11 @@ class Mesh(Resource):
         received = {rank: at + len(self.owned) for rank, at in wanted.items()}
         self.inner = MeshInner(**vars(self.inner), owned_rows=sent, ghost_rows=received)
         self._field_numbers = itertools.count()
+
+    @property
+    def comm(self) -> MPI.Intracomm:
+        """The communicator that was given or, once the program has freed that, a copy of it."""
+        return self._context.comm if self._context.orphaned and not self.closed else self._comm
 
     def __len__(self) -> int:
         return len(self.owned) + len(self.ghosts)

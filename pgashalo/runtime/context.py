@@ -102,6 +102,7 @@ def _key() -> int:
     global _keyval
 
     def orphan(_comm: MPI.Comm, _key: int, context: Context) -> None:
+        context.orphaned = True
         if not context.freed:
             _orphans[context.identity] = context
 
@@ -164,6 +165,7 @@ class Context:
         self.window_numbers = itertools.count()  # for the names of shared windows
         self.choices: dict[Any, str] = {}  # the transports measured to be faster between nodes
         self.freed = False
+        self.orphaned = False  # the program has freed the communicator that this is a copy of
         self.gone: str | None = None  # why this process may make no more calls on it
         self._holders = self._lifetimes = self._sparse_calls = 0
         self._tag = FIRST_PLAN_TAG

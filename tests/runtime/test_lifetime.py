@@ -71,7 +71,8 @@ def freed_communicators():
     own.Free()
     for length in (1, 100, 10_000, 5):  # its buffers grow on the way
         assert mailbox.exchange({other: np.ones(length)})[other].sum() == length
-    ph.Redistribution(grid.field(), grid.field()).exchange()
+    ph.Redistribution(grid.field(), grid.coarsen(1).field()).exchange()
+    assert grid.comm.allgather(1) == [1, 1]
 
 
 def threads_in_opposite_orders():
