@@ -108,7 +108,7 @@ def simulate(job: ph.Job, options: argparse.Namespace, console: ph.Console) -> N
                 text = reading.load(options.input)
         job.publish("input", comm.bcast(text))
     text = job.lookup("input")
-    config = replace(reading.configure(text), match_ludwig=options.match_ludwig)
+    config = reading.configure(text, options.match_ludwig)
     if options.paraview:
         config = replace(config, output=replace(config.output, paraview_every=options.paraview))
 

@@ -88,7 +88,7 @@ def prepare(
     from .simulation import Simulation  # this starts MPI
 
     if not isinstance(config, Config):
-        config = read_input(config)
+        config = read_input(config, match_ludwig=match_ludwig)
     ranks, step = comm or ph.world(), config.start
     folders = [Path(f) for f in ([folder] if isinstance(folder, str | PathLike) else folder)]
 

@@ -1,7 +1,8 @@
 """What can be wrong with an input, and with the files and particles that it asks for."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Self
 
 import pgashalo as ph
@@ -23,7 +24,7 @@ class Refusal(ph.Error):
 
 
 class InputError(Refusal):
-    """An input that cannot be run. `key` is the key at fault, if there is one."""
+    """An input that cannot be run, with a line for each mistake. `key` is that of the first."""
 
 
 class FileError(Refusal):
@@ -38,10 +39,19 @@ class InputWarning(UserWarning):
     """A line of an input that does not do what it seems to."""
 
 
+# Keys whose mistakes are known, while an input is read again to find its other mistakes.
+EXCUSED: ContextVar[Collection[str]] = ContextVar("excused", default=())
+
+
 def require(condition: object, key: str, reason: str) -> None:
     """Refuse `key` unless the condition holds."""
-    if not condition:
+    if not condition and key not in EXCUSED.get():
         raise InputError.of(key, reason)
+
+
+def as_in_ludwig(what: str) -> str:
+    """The end of a refusal that `match_ludwig` lifts."""
+    return f"; with --match-ludwig {what}, as in Ludwig"
 
 
 @contextmanager

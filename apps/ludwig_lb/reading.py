@@ -6,9 +6,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, get_args
 
+import webencodings
+
 from .config import Config, Relaxation
-from .errors import InputError, InputWarning
-from .inputs.checks import check
+from .errors import EXCUSED, InputError, InputWarning
+from .inputs.checks import check, leaking_axes
 from .inputs.colloids import read_colloids
 from .inputs.fluid import (
     read_file_options,
@@ -18,7 +20,7 @@ from .inputs.fluid import (
     read_porous,
     read_walls,
 )
-from .inputs.syntax import Input, decode, parse_real, parse_switch
+from .inputs.syntax import MOST_MISTAKES, Input, parse_real, parse_switch
 from .inputs.vocabulary import (
     NOT_IN_USE,
     OTHER_FREE_ENERGIES,
@@ -36,14 +38,14 @@ HALO_SCHEMES = [
 LARGEST_FILE = 1 << 24
 
 
-def read_input(path: str | PathLike[str] = "input") -> Config:
+def read_input(path: str | PathLike[str] = "input", *, match_ludwig: bool = False) -> Config:
     """Read a Ludwig input file.
 
-    Raises `InputError`, with the file, line and key, for one that cannot be run, and issues an
-    `InputWarning` for each line that has no effect.
+    Raises `InputError`, with the file, line and key of each mistake, if it cannot be run. Issues
+    an `InputWarning` for each line that has no effect.
     """
     text = load(path)
-    config = configure(text)
+    config = configure(text, match_ludwig)
     for warning in text.warnings:
         warnings.warn(warning, InputWarning, stacklevel=2)
     return config
@@ -60,15 +62,40 @@ def load(path: str | PathLike[str]) -> Input:
         ) from None
     if len(data) > LARGEST_FILE:
         raise InputError.of(None, "this is too large to be an input file", str(path))
-    return Input(decode(data), str(path))
+    return Input(webencodings.decode(data, "utf-8")[0], str(path))  # which obeys a byte-order mark
 
 
-def configure(text: Input) -> Config:
+def configure(text: Input, match_ludwig: bool = False) -> Config:
     """The checked Config that `text` describes. Its warnings are left in `text.warnings`."""
-    # Another free energy is the first thing to say about a file.
+    excusing = EXCUSED.set(text.set_aside)
+    try:
+        while len(text.set_aside) < MOST_MISTAKES:
+            try:
+                config, idle = _configure(text, match_ludwig)
+            except InputError as error:
+                if (error.key or "") in text.set_aside:
+                    break
+                text.note(error if error.place else text.error(error.key, error.reason))
+            except (ArithmeticError, LookupError, ValueError):
+                if text.mistakes:  # a value that stands in for a bad one has led nowhere
+                    break
+                raise
+            else:
+                if text.mistakes:
+                    break
+                _warn_of_surprises(text, config)
+                warn_of_unread(text, idle)
+                return config
+    finally:
+        EXCUSED.reset(excusing)
+    raise text.refusal()
+
+
+def _configure(text: Input, match_ludwig: bool) -> tuple[Config, dict[str, str]]:
+    """The Config, and for each key of the models the reason why it may have had no effect."""
     energy = text.choice("free_energy", FREE_ENERGIES, "none", OTHER_FREE_ENERGIES)
     refuse_lacking(text)
-    config = _read(text)
+    config = _read(text, match_ludwig)
     idle: dict[str, str] = {}
     in_use: dict[str, str] = {}
     for reader in TABLE:
@@ -82,13 +109,8 @@ def configure(text: Input) -> Config:
         if entry.key in exclusive and not is_off(entry.value):
             raise text.error(entry.key, exclusive[entry.key])
     config = _with_files(text, config)
-    try:
-        check(config)
-    except InputError as error:
-        raise text.error(error.key, error.reason) from None
-    _warn_of_surprises(text, config)
-    warn_of_unread(text, idle | in_use)
-    return config
+    check(config)
+    return config, idle | in_use
 
 
 def _with_files(text: Input, config: Config) -> Config:
@@ -103,7 +125,7 @@ def _with_files(text: Input, config: Config) -> Config:
     return replace(config, output=replace(config.output, others=others, **named))
 
 
-def _read(text: Input) -> Config:
+def _read(text: Input, match_ludwig: bool) -> Config:
     text.need("size", "N_cycles")
     size = text.triple("size")
     if min(size) < 1:
@@ -111,7 +133,7 @@ def _read(text: Input) -> Config:
     # Only the populations that cross a face are ever sent, which gives every scheme's result.
     text.choice("lb_halo_scheme", HALO_SCHEMES, None)
     text.whole("random_seed")
-    walls = read_walls(text)
+    walls = read_walls(text, match_ludwig)
     porous = read_porous(text)
     return Config(
         size=size,
@@ -131,7 +153,8 @@ def _read(text: Input) -> Config:
         porous=porous,
         open_ends=read_open_ends(text),
         hydrodynamics=text.get("hydrodynamics", parse_switch, True),
-        colloids=read_colloids(text, any(walls.axes)),
+        colloids=read_colloids(text, any(walls.axes), match_ludwig),
+        match_ludwig=match_ludwig,
         output=read_output(text, bool(porous and porous.structure == "file")),
     )
 
@@ -141,8 +164,5 @@ def _warn_of_surprises(text: Input, config: Config) -> None:
         text.warn("viscosity_bulk", "has no effect, as in Ludwig: bgk has one relaxation time")
     if any(config.pulse_amplitude) and not config.pulse_frequency:
         text.warn("fpulse_amplitude", "has no effect while fpulse_frequency is 0")
-    structure = config.porous.structure if config.porous else ""
-    for axis, periodic, wall in zip("xyz", config.periodic, config.walls.axes, strict=True):
-        closed = structure in ("file", f"wall_{axis}") or (axis != "z" and "_xy" in structure)
-        if not (periodic or wall or closed or config.open_ends):
-            text.warn("periodicity", f"{axis} is neither periodic nor walled, so mass leaks out")
+    for axis in leaking_axes(config) if config.match_ludwig else ():
+        text.warn("periodicity", f"{'xyz'[axis]} is neither periodic nor walled, so mass leaks out")

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 import pgashalo as ph
+from ludwig_lb.colloids.config import RandomSpheres
 from ludwig_lb.colloids.state import PARTICLE, Particles, share_of_start
 from ludwig_lb.colloids.suspension import Suspension
 from ludwig_lb.config import Config
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from mpi4py import MPI
 
 CHECK_EVERY = 100  # steps between asking whether any rank's state has stopped being finite
+PARTICLE_BYTES = 8 * PARTICLE.itemsize  # its record, its copies and their sums, and the mailboxes
 
 
 class Simulation:
@@ -240,8 +242,12 @@ class Simulation:
 
 def _require_memory(config: Config, grid: ph.Grid) -> None:
     what = f"a lattice of {'×'.join(map(str, config.size))} sites"
+    needed = bytes_needed(config, grid.local_shape)
+    if config.colloids and isinstance(spheres := config.colloids.spheres, RandomSpheres):
+        what += f" with {spheres.count} spheres"
+        needed += PARTICLE_BYTES * spheres.count // grid.comm.size
     try:
-        ph.require_memory(grid.comm, bytes_needed(config, grid.local_shape), what)
+        ph.require_memory(grid.comm, needed, what)
     except ph.Error as error:
         raise InputError.of("size", without_rank_0(error)) from None
 

@@ -24,6 +24,7 @@ TIERS = [
 # The cases whose logs contain a fault of Ludwig's. Only these run with --match-ludwig.
 NEED_MATCH = {
     *("own-bgk-poiseuille", "own-porous-bcc", "own-trt-shear-layer"),  # A
+    "own-squirmers",  # C
 }
 
 

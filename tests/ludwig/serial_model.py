@@ -45,6 +45,8 @@ class Model:
             np.clip(x // n, -1, 1) for x, n in zip(self.position, config.size, strict=True)
         ]
         self.solid = self.pad(solid)
+        if config.open_ends:  # solids go on through the ends, but Ludwig's are periodic
+            self.solid = np.pad(solid, PAD, "wrap" if match_ludwig else "edge")
         self.outside = np.zeros_like(self.solid)
         for axis in range(3):
             if config.walls.axes[axis]:
@@ -53,6 +55,10 @@ class Model:
                 self.outside |= self.side[axis] != 0
         self.fluid = ~self.solid[INSIDE]
         self.wetting = [self.pad(value) if np.ndim(value) else value for value in wetting]
+        if config.binary and not match_ludwig:
+            wall = sum((self.side[a] != 0) * config.walls.axes[a] for a in range(3)) > 0
+            own = config.binary.wetting_c, config.binary.wetting_h
+            self.wetting = [np.where(wall, *pair) for pair in zip(own, self.wetting, strict=True)]
 
     def pad(self, array):
         for axis, periodic in enumerate(self.config.periodic):
@@ -131,7 +137,7 @@ class Model:
         scalar, vector = {
             "m10": (1 + 0 * tau, 1 + 0 * tau),
             "bgk": (shear, shear),
-            "trt": (shear, np.minimum(2, 0.5 + 2 * tau / (tau + 3 / 8))),
+            "trt": (shear, np.minimum(2, 0.5 * self.match_ludwig + 1 / (0.5 + 3 / 16 / tau))),
         }[config.relaxation]
 
         rho, j, s = f.sum(axis=-1), f @ C, np.einsum("...p,pab->...ab", f, QQ)
@@ -158,7 +164,8 @@ class Model:
             back, gain = own.copy(), np.zeros((*own.shape, 3))
             for axis in np.flatnonzero(walls.axes * c):
                 crossing, top = at(self.side[axis], c) != 0, int(c[axis] > 0)
-                back -= crossing * 6 * W[p] * config.rho0 * c[0] * walls.speeds[top]
+                dragged = config.rho0 if fluid or self.match_ludwig else self.pad(self.phi)
+                back -= crossing * 6 * W[p] * dragged * c[0] * walls.speeds[top]
             gain += (own + back - 2 * W[p])[..., None] * c
             for axis in np.flatnonzero(walls.axes * c) if fluid and C2[p] == 2 else ():
                 normal = c[axis] * EYE[axis]

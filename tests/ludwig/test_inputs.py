@@ -28,9 +28,9 @@ SPHERE = "colloid_init input_one\ncolloid_one_a0 1.25\ncolloid_one_ah 1.25\ncoll
 TWO_SETS = MIXTURE.removeprefix("free_energy symmetric\n") + "free_energy symmetric_lb"
 
 
-def configure(text):
+def configure(text, match_ludwig=False):
     entries = Input(text, "in")
-    return reading.configure(entries), entries.warnings
+    return reading.configure(entries, match_ludwig), entries.warnings
 
 
 SAVED = {
@@ -67,6 +67,13 @@ def test_a_switch_that_ludwig_misreads_is_obeyed_with_a_warning(tmp_path):
     with pytest.warns(lb.InputWarning, match="input:5: stats_vel_print_vol_flux: taken as on"):
         assert lb.read_input(tmp_path / "input").output.volume_flux
 
+
+DUCT = (
+    "boundary_walls 0_1_1\nperiodicity 0_0_0\nlb_bc_inflow_type rhou\nlb_bc_outflow_type rhou\n"
+    "lb_bc_open yes"
+)
+YUKAWA = "yukawa_on 1\nyukawa_epsilon 1\nyukawa_kappa 1\nyukawa_cutoff 2\n"
+WETTED_WALLS = re.sub("fd_gradient.*\n", "boundary_walls 0_0_1\nsymmetric_theta 60\n", MIXTURE)
 
 # The last line of each is at fault.
 REFUSED = [
@@ -114,6 +121,14 @@ REFUSED = [
     (MIXTURE + "symmetric_h 0.1\nsymmetric_theta 60", "not both"),
     (MIXTURE + "A -1\nB 1\nK -1", "negative"),
     (MIXTURE + "A 1\nB 1\nK 1\nphi_initialisation drop", "interface width"),
+    ("periodicity 1_0_1", "drain away through the ends of y"),
+    ("porous_media_init wall_x\nperiodicity 0_1_0", "ends of z"),
+    ("boundary_walls 0_1_1\nboundary_speed_top 0.01", "on one axis"),
+    ("boundary_walls 0_1_0\nboundary_walls_slip_fraction_top 0_0_1", "without boundary_walls"),
+    (TWO_SETS + "\ngrad_mu 1_0_0", "needs free_energy symmetric"),
+    (f"{TWO_SETS}\n{DUCT}", "no rule for φ"),
+    (WETTED_WALLS + "fd_gradient_calculation 3d_7pt_fluid", "must be 3d_27pt_solid"),
+    (SPHERE + YUKAWA + "lj_epsilon 1\nlj_sigma 1\nlj_cutoff 2\nlennard_jones_on 1", "only one"),
     ("porous_media_init circle_xy", "as long in x as in y"),
     ("calibration on", "exactly one colloid"),
     (SPHERE + "colloid_one_shape ellipsoid", "ellipsoids"),
@@ -136,6 +151,46 @@ def test_a_refusal_names_file_line_and_key(lines, reason):
     assert str(refusal.value).startswith(f"in:{len(text.splitlines())}: {key}: ")
     assert reason in str(refusal.value)
     assert refusal.value.key == key
+    assert "\n" not in str(refusal.value)  # one mistake does not bring on others
+
+
+def test_one_refusal_names_all_the_mistakes():
+    lines = {
+        "size 8_8": "3 numbers",
+        "viscosity -1": "above 0",
+        "force": "no value",
+        "boundary_walls 0_1_x": "whole number",
+        "lb_relaxation_scheme mrt": "unknown value",
+        "fluid_rho0 0": "above 0",
+        "colloid_one_a0 -1": "above 0",
+        "colloid_rebuild_freq 0": "at least 1",
+        "symmetric_kappa 0,1": "decimal mark",
+    }
+    sound = "periodicity 1_0_1\ncolloid_init input_one\nfree_energy symmetric\nsymmetric_a -1\n"
+    sound += "symmetric_b 1\nfd_gradient_calculation 3d_7pt_fluid\nphi_initialisation drop\n"
+    with pytest.raises(lb.InputError) as refusal:
+        configure("\n".join([*lines, sound]))
+    said = str(refusal.value).splitlines()
+    for number, (line, reason) in enumerate(lines.items(), 1):
+        assert re.match(f"in:{number}: {line.split()[0]}: .*{reason}", said[number - 1])
+    missing = [line.split(": ")[1] for line in said[len(lines) :]]
+    assert missing == ["N_cycles", "colloid_one_r", "mobility"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("size 2000000000_2000000000_1\nN_cycles 1", "above the limits"),
+        ("size 900_900_900\nN_cycles 1\nvel_io_grid 900_900_900", "more than 10000 files"),
+        ("".join(f"key{n} 1\n" for n in range(10**5)), "at most 2000 keys"),
+        ("word\n" * 10**5, "in:50: word: no value[^\n]*\nin: size"),
+        (BASE + "viscosity " + "1" * 10**6 + "x", "not a number"),
+    ],
+    ids=["sites", "files", "keys", "mistakes", "digits"],
+)
+def test_absurd_inputs_are_refused_at_once(text, message):
+    with pytest.raises(lb.InputError, match=message):
+        configure(text)
 
 
 @pytest.mark.parametrize(
@@ -175,7 +230,7 @@ WARNED = [
     ("distribution_initialisation 2d_shear_wave\nfluid_rho0 2", "density of 1"),
     ("periodicity 1_0_1", "y is neither periodic nor walled"),
     ("config_at_end off", "is written"),
-    (MIXTURE + "boundary_walls 0_0_1\nsymmetric_theta 60", "not boundary_walls"),
+    (MIXTURE + "boundary_walls 0_0_1\nsymmetric_theta 60", "without --match-ludwig boundary_walls"),
     (MIXTURE.replace("symmetric\n", "symmetric_lb\n") + "grad_mu 1_0_0", "no effect"),
     (SPHERE + "colloid_one_b1 0.1", "without colloid_one_active"),
     (SPHERE + "colloid_gravity 0_0_1\nforce 1e-6_0_0", "bears the colloids' weight"),
@@ -189,7 +244,7 @@ WARNED = [
 @pytest.mark.parametrize(("lines", "reason"), WARNED, ids=[w[0].split("\n")[-1] for w in WARNED])
 def test_a_line_without_its_apparent_effect_draws_one_warning(lines, reason):
     text = BASE + lines
-    (warning,) = configure(text)[1]
+    (warning,) = configure(text, match_ludwig=True)[1]
     assert warning.startswith(f"in:{len(text.splitlines())}: {text.splitlines()[-1].split()[0]}: ")
     assert reason in warning
 
@@ -211,10 +266,11 @@ def test_file_options_follow_ludwigs_precedence():
     assert output.statistics_every == 0
 
 
-def test_wetting_is_read_only_with_the_long_names():
+def test_only_ludwig_drops_the_wetting_with_the_short_names():
     lines = BASE + MIXTURE + "porous_media_init wall_z\nsymmetric_h 0.01\n"
     assert configure(lines)[0].binary.wetting_h == 0.01
-    config, said = configure(lines + "A -1\nB 1\nK 1\n")
+    assert configure(lines + "A -1\nB 1\nK 1\n")[0].binary.wetting_h == 0.01
+    config, said = configure(lines + "A -1\nB 1\nK 1\n", match_ludwig=True)
     assert (config.binary.a, config.binary.wetting_h, len(said)) == (-1, 0, 4)
 
 

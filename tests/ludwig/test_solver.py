@@ -70,7 +70,7 @@ CASES = {
     "many strips": fluid(size=(3, 20, 520), pulse_amplitude=(1e-3, 0, 0), pulse_frequency=0.1),
     "walled mixture": mixture(fluid(size=(4, 5, 17), walls=MOVING), method="symmetric_lb"),
     "solid layers": fluid(size=(4, 5, 18), porous=Porous(structure="wall_z")),
-    "leaking": fluid(periodic=(0, 1, 0)),
+    "leaking": fluid(periodic=(0, 1, 0), match_ludwig=True),
     "7 points": mixture(gradient="3d_7pt_fluid", advection_order=3),
     "27 points": mixture(
         fluid(relaxation="trt"),
@@ -84,6 +84,7 @@ CASES = {
         fluid(walls=MOVING, porous=MAP), force_method="phi_gradmu", grad_mu=(1e-3, 2e-3, -1e-3)
     ),
     "wetting": mixture(fluid(porous=MAP, walls=SLIP, periodic=(0, 1, 0)), advection_order=3, **WET),
+    "wetted walls": mixture(fluid(walls=MOVING), **WET),
     "wetting map": mixture(fluid(porous=replace(MAP, with_wetting=True)), **WET),
     "symmetric_lb": mixture(fluid(walls=MOVING, porous=MAP), method="symmetric_lb", **WET),
 }
@@ -117,7 +118,8 @@ def numbers(simulation, label):
 
 def compare_with_the_model():
     for (case, config), match_ludwig in itertools.product(CASES.items(), (False, True)):
-        if match_ludwig and config.relaxation == "m10":
+        differs = config.relaxation != "m10" or config.needs.sets > 1 or config.open_ends
+        if match_ludwig != config.match_ludwig and not differs:
             continue
         with build(config, match_ludwig=match_ludwig) as simulation:
             binary, wetting = config.binary, (0.0, 0.0)

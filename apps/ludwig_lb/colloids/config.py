@@ -104,7 +104,7 @@ class Colloids:
 
     spheres: tuple[Sphere, ...] | RandomSpheres | None = None  # None: `prepare` reads their file
     density: float = 1.0
-    gravity: Vector = ZERO  # a force on each sphere; the fluid's `force` becomes its opposite
+    gravity: Vector = ZERO  # a force on each sphere; the fluid bears its opposite
     buoyancy: Vector = ZERO  # the same, but per unit mass
     magnetic_field: Vector = ZERO  # gives the torque s × B
     rebuild_every: int = 1  # steps between updates of the solid sites

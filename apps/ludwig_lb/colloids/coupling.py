@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _native as solver
-from ..config import Config
+from ..config import ZERO, Config, Vector
 from ..fluid.block import Sites
 from ..fluid.fluid import Fluid
 from ._native import ffi, lib
@@ -15,12 +15,20 @@ from .refusals import periodic_axes
 LONGEST_DRIFT = 4.0  # sites between two rebuilds; copies reach this much further
 
 
+def steady_force(config: Config) -> Vector:
+    """The force on every site. In Ludwig, bearing the particles' weight replaces it."""
+    colloids = config.colloids
+    assert colloids
+    weighed = config.match_ludwig and any((*colloids.gravity, *colloids.buoyancy))
+    x, y, z = ZERO if weighed or colloids.calibration else config.force
+    return x, y, z
+
+
 def world_of(config: Config) -> Any:
     """The `colloid_world` of a simulation."""
     colloids, walls = config.colloids, config.walls
     assert colloids
     periodic = periodic_axes(config)
-    driven = any(colloids.gravity) or any(colloids.buoyancy) or colloids.calibration
     keep_clear = [
         [
             bool(slip[a]) if walls.axes[a] else not periodic[a]
@@ -40,7 +48,8 @@ def world_of(config: Config) -> Any:
         "gravity": tuple(colloids.gravity),
         "buoyancy": tuple(colloids.buoyancy),
         "magnetic_field": tuple(colloids.magnetic_field),
-        "site_force": (0.0, 0.0, 0.0) if driven else tuple(config.force),
+        "site_force": steady_force(config),
+        "match_ludwig": config.match_ludwig,
         "wall_cutoff": colloids.wall_lubrication_cutoff,
         "wall_offset": colloids.wall_lubrication_offset,
         "drift": min(float(colloids.rebuild_every), LONGEST_DRIFT),
@@ -58,8 +67,8 @@ class Coupling:
         self.depth = max(solids.status.depth)
         self.owner = block.private(1, self.depth, np.int32)
         porous = fluid.config.porous
-        # As in Ludwig, a porous solid without a C and H for each site lends the particles its own.
-        painted = not porous or porous.with_wetting
+        # In Ludwig, a porous solid without a C and H for each site lends the particles its own.
+        painted = not (porous and fluid.config.match_ludwig) or porous.with_wetting
         if wetting and painted and fluid.config.needs.wetting:
             solids.wetting = solids.wetting or block.private(2, self.depth)
         arrays: dict[str, Sites | None] = {

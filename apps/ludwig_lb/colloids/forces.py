@@ -65,7 +65,7 @@ class Forces:
         # Ludwig's least gap is that of the pairs in adjacent cells of its list, on one rank.
         self.cell = [0.0] * 3
         if pair or self._lubrication:
-            ghosts = 2 if config.binary and config.binary.method == "symmetric" else 1
+            ghosts = max(1, config.halo)
             side = max(self.range, 2 * ah + (wall.cutoff if wall else 0), max(1, a0) + ghosts - 0.5)
             cells = [max(1, int(n / side)) for n in config.size]
             self.cell = [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -77,6 +78,30 @@ def check_records(comm: MPI.Intracomm, config: Config, particles: Particles) -> 
             names = ", ".join(map(str, culprits[:NAMED])) + " and more" * (len(culprits) > NAMED)
             key = position_key(config, culprits[0]) if box in reason else None
             raise ColloidError.of(key, f"colloid{'s' * (len(culprits) > 1)} {names}: {reason}")
+
+
+def remarks(comm: MPI.Intracomm, config: Config, particles: Particles) -> list[str]:
+    """Collective: lines for the log on what the records ask for, and this run does not do."""
+    colloids, bonds = config.colloids, config.colloids and config.colloids.bonds
+    assert colloids
+    held = (particles["fixed_v"] != 0) | particles["fixed_v_axis"].any(axis=1)
+    held |= particles["fixed_w"] != 0
+    found = {
+        "have bonds, which need bond_fene_on": not bonds and particles["nbonds"].any(),
+        "have angles, which need angle_cosine_on": (
+            (not bonds or bonds.angle_k is None) and particles["nangles"].any()
+        ),
+        "have a b1 or b2, but are not active": (
+            ((particles["b1"] != 0) | (particles["b2"] != 0)) & (particles["active"] == 0)
+        ).any(),
+        "have a wetting c or h, which needs a binary fluid": (
+            "phi" not in config.quantities and (particles["c"].any() or particles["h"].any())
+        ),
+        "have a fixed velocity or spin, for which Ludwig makes momentum out of nothing; "
+        "--match-ludwig gives its numbers": not config.match_ludwig and held.any(),
+    }
+    anywhere = np.any(comm.allgather([bool(value) for value in found.values()]), axis=0)
+    return [f"Note: some colloids {what}." for what in itertools.compress(found, anywhere)]
 
 
 def position_key(config: Config, index: int) -> str | None:

@@ -15,10 +15,10 @@ from ..fluid.statistics import vector_line
 from ._native import ffi, lib
 from .calibration import Calibration
 from .config import RandomSpheres
-from .coupling import Coupling, items, world_of
+from .coupling import Coupling, items, steady_force, world_of
 from .forces import Forces, numbers_of
 from .network import RAW_PARTICLE, RAW_REFILL, RAW_SUMS, Network, deliver, pointer
-from .refusals import AT_START, IN_THE_RUN, check_records, periodic_axes, position_key
+from .refusals import AT_START, IN_THE_RUN, check_records, periodic_axes, position_key, remarks
 from .state import PARTICLE, Particles, masses
 
 TOUCHING = 1e-12  # spheres that overlap by less than this only touch
@@ -66,6 +66,7 @@ class Suspension:
                 raise InputError.of("calibration", "needs exactly one colloid, with its ah")
             self.calibration = Calibration(config, ah)
             self._world.gravity = self.calibration.force.tolist()
+        self._steady = np.array(steady_force(config))
         self._weight = count * np.array(tuple(self._world.gravity))
         self._weight += mass * np.array(config.colloids.buoyancy)
 
@@ -77,7 +78,11 @@ class Suspension:
                 f"more than {LONGEST_RANGE} times around the box"
             )
         self._scratch = ffi.new("colloid_survey *")
-        self._coupling = Coupling(fluid, bool(wet))
+        self.wetted = bool(wet)  # whether any particle has a C or an H
+        self._coupling = Coupling(fluid, self.wetted)
+        if time == config.start:
+            for line in remarks(grid.comm, config, mine):
+                fluid.say(line)
         self.owner = self._coupling.owner  # for each site, 1 + its number in `copies`, or 0
         self._surveyor: Network | None = None
         reach = max(a0 + self._coupling.depth + self._world.drift, self._forces.range)
@@ -151,9 +156,11 @@ class Suspension:
             totals = pointer("colloid_sums", network.total(self._sums))
             lib.colloid_return_phi(block, copies, totals, count)
 
+        if self._fluid.config.pulse_frequency and not world.match_ludwig:
+            world.site_force = (self._steady + self._fluid.pulse(time)).tolist()
         lib.colloid_interact(world, self._forces.c, copies, sums, count, self._scratch)
         if self._weight.any():  # the fluid bears it, so that the whole does not accelerate
-            self._fluid.push((-self._weight / max(1, self._fluid_sites())).tolist())
+            self._fluid.push((self._steady - self._weight / max(1, self._fluid_sites())).tolist())
         return self.calibration is not None and self.calibration.due(time)
 
     def end_step(self, time: int) -> None:

@@ -36,7 +36,7 @@ enum lb_scheme { LB_M10, LB_BGK, LB_TRT };
 typedef struct {
     enum lb_scheme scheme;
     double tau_shear, tau_bulk; /* 3 viscosity / rho0 */
-    int ludwig_defect;          /* whether to repeat the wrong entry of Ludwig's matrix */
+    int ludwig_defect;          /* whether to repeat Ludwig's wrong matrix entry and odd rate */
     double force[3];
     double mobility;       /* for lb_collide_order */
     double log_viscosity;  /* not 0: both viscosities are multiplied by exp(this * phi) */

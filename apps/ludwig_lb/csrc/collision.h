@@ -13,12 +13,15 @@ typedef struct {
     vec keep_even, keep_odd; /* 1 - rate, for the three scalar ghosts and for the two vectors */
 } rates;
 
-INLINE rates rates_for(enum lb_scheme scheme, vec tau_shear, vec tau_bulk)
+INLINE rates rates_for(const lb_fluid *fluid, vec tau_shear, vec tau_bulk)
 {
+    const enum lb_scheme scheme = fluid->scheme;
     rates r = {1.0 / (0.5 + tau_shear), 1.0 / (0.5 + tau_bulk), splat(0.0), splat(0.0)};
     if (scheme != LB_M10) r.keep_even = r.keep_odd = 1.0 - r.shear;
     if (scheme == LB_TRT) {
-        vec rate = 0.5 + 2.0 * tau_shear / (tau_shear + 3.0 / 8.0);
+        /* (1 / shear - 1/2) (1 / rate - 1/2) = 3/16, which puts a flat wall exactly half way. */
+        vec rate = 2.0 * tau_shear / (tau_shear + 3.0 / 8.0);
+        if (fluid->ludwig_defect) rate += 0.5;
         r.keep_odd = 1.0 - choose(greater(rate, splat(2.0)), splat(2.0), rate);
     }
     return r;

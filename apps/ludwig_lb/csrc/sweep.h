@@ -57,7 +57,7 @@ INLINE void collide_any(const sweep *s, ptrdiff_t k, lanes sites, bool noisy, ve
     amplitudes size = s->amplitudes;
     if (fluid->log_viscosity != 0.0) {
         vec factor = exponential(fluid->log_viscosity * load(s->phi + k));
-        r = rates_for(fluid->scheme, factor * fluid->tau_shear, factor * fluid->tau_bulk);
+        r = rates_for(fluid, factor * fluid->tau_shear, factor * fluid->tau_bulk);
         if (noisy) size = amplitudes_for(&r, fluid->thermal_energy);
     }
 
@@ -213,7 +213,7 @@ static void begin(sweep *s, const lb_lattice *lattice, const lb_fluid *fluid, bo
         .lattice = lattice,
         .fluid = fluid,
         .slots = slots_of(&lattice->f, odd),
-        .rates = rates_for(fluid->scheme, splat(fluid->tau_shear), splat(fluid->tau_bulk)),
+        .rates = rates_for(fluid, splat(fluid->tau_shear), splat(fluid->tau_bulk)),
         .force = {splat(fluid->force[X]), splat(fluid->force[Y]), splat(fluid->force[Z])},
     };
     s->amplitudes = amplitudes_for(&s->rates, fluid->thermal_energy);

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ludwig_lb._native import ffi, lib
 from ludwig_lb.config import Config, OpenEnds
-from ludwig_lb.fluid.block import Block, addresses, layer
+from ludwig_lb.fluid.block import Block, Sites, addresses, layer
 from ludwig_lb.fluid.d3q19 import Array, C, W, equilibrium, opposite, velocity
 from ludwig_lb.fluid.populations import Populations
 from ludwig_lb.fluid.solids import FACES, Solids
@@ -90,13 +90,30 @@ class Face:
 class MovingWall(Boundary):
     """A wall that slides along x: f_p̄ = f'_p − 6 w ρ₀ c·u."""
 
-    def __init__(self, face: Face, sets: list[Populations], momentum: float) -> None:
-        self.face, self.rules = face, []
+    def __init__(
+        self,
+        face: Face,
+        f: Populations,
+        speed: float,
+        rho0: float,
+        density: Sites | None = None,
+        pushes: bool = True,
+    ) -> None:
+        """With a `density` for each site, that takes the place of ρ₀."""
+        self.face, self.rules, self._speed, self._rho0 = face, [], speed, rho0
         self._push = np.zeros(3)
         for p in (p for p in face.leaving if C[p, 0]):
-            add = -6.0 * W[p] * momentum * C[p, 0]
-            self.rules += [Rule(p, f, face, face.fluid(), keep=1, add=add) for f in sets]
-            self._push += np.count_nonzero(face.fluid()) * add * C[p]
+            if density:
+                source, take = density.interior[0][face.layer], -6.0 * W[p] * speed * C[p, 0]
+                self.rules.append(Rule(p, f, face, face.fluid(), source, keep=1, take=take))
+            else:
+                add = -6.0 * W[p] * (rho0 * speed) * C[p, 0]
+                self.rules.append(Rule(p, f, face, face.fluid(), keep=1, add=add))
+                self._push += pushes * np.count_nonzero(face.fluid()) * add * C[p]
+
+    def for_scalar(self, h: Populations, scalar: Sites | None) -> "MovingWall":
+        """The same wall for populations that carry a scalar, and no momentum."""
+        return MovingWall(self.face, h, self._speed, self._rho0, scalar, pushes=False)
 
     def _gain(self) -> Array:
         return self._push
@@ -221,7 +238,7 @@ def boundaries(
             if share := (walls.slip_top if side > 0 else walls.slip_bottom)[axis]:
                 yield SlipWall(face, sets[0], share)
             if speed := walls.speeds[side > 0]:
-                yield MovingWall(face, sets, config.rho0 * speed)
+                yield MovingWall(face, sets[0], speed, config.rho0)
         elif (axis, side) in solids.ends:
             if config.open_ends:
                 yield OpenEnd(face, solids, sets, config.open_ends, moments)

@@ -208,12 +208,15 @@ class Fluid:
         """Replace the steady part of the uniform force."""
         self._steady_force = force
 
+    def pulse(self, time: int) -> list[float]:
+        """The pulsating part of the uniform force."""
+        phase = math.sin(2.0 * math.pi * self.config.pulse_frequency * time)
+        return [amplitude * phase for amplitude in self.config.pulse_amplitude]
+
     def _set_force(self, time: int) -> None:
-        config, force = self.config, self._steady_force
-        if config.pulse_frequency:
-            phase = math.sin(2.0 * math.pi * config.pulse_frequency * time)
-            pairs = zip(force, config.pulse_amplitude, strict=True)
-            force = [steady + amplitude * phase for steady, amplitude in pairs]
+        force = self._steady_force
+        if self.config.pulse_frequency:
+            force = [steady + pulse for steady, pulse in zip(force, self.pulse(time), strict=True)]
         if self._passing_force is not NO_FORCE:
             force = (self._passing_force + force).tolist()
         self.c.force = list(force)

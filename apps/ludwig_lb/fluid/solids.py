@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 import pgashalo as ph
 from ludwig_lb._native import lib
 from ludwig_lb.config import Config, Porous
-from ludwig_lb.fluid.block import Block, Sites
+from ludwig_lb.errors import InputError
+from ludwig_lb.fluid.block import Block, Sites, layer
 from ludwig_lb.fluid.d3q19 import Array, Q
+from ludwig_lb.inputs.checks import leak
 
 # Gives a rank's part of a map: 0 for fluid at each site, and C and H if the map has them.
 PorousMap = Callable[[ph.Grid], tuple[NDArray[np.uint8], Array | None, Array | None]]
@@ -72,7 +74,8 @@ class Solids:
         self.status, field = block.shared("status", 1, layers, np.uint8)
         fields = [field]
         c, h = self._fill(config, self.status, porous)
-        if (wetting := config.needs.wetting) and config.porous:
+        wetted_walls = [] if config.match_ludwig else self._walls
+        if (wetting := config.needs.wetting) and (config.porous or wetted_walls):
             if c is not None and h is not None:
                 self.wetting, field = block.shared("wetting", 2, layers)
                 self.wetting.interior[0], self.wetting.interior[1] = c, h
@@ -85,7 +88,14 @@ class Solids:
             once = ph.Halo(field, transport=block.transport)
             once.exchange()
             once.close()
+        if config.open_ends:
+            for sites in filter(None, (self.status, self.wetting)):
+                self._wrap(sites) if config.match_ludwig else self._continue(sites, self.ends)
         self._close_off(self.status, self._walls)
+        if wetting and self.wetting:
+            self._close_off(self.wetting, wetted_walls, wetting)
+        if not config.open_ends and not config.match_ludwig:
+            self._refuse_leaks()
 
         self.links = block.private(1, dtype=np.uint32)
         if config.halo and self.present:
@@ -109,14 +119,40 @@ class Solids:
                 status.interior[0, x] = structure(config.porous, config.size, block.coordinates(x))
         return None, None
 
-    def _close_off(self, status: Sites, faces: list[tuple[int, int]]) -> None:
-        """Make solid the ghosts that lie beyond these faces of the lattice."""
-        block = self._block
+    def _beyond(self, sites: Sites, axis: int, side: int) -> NDArray[np.bool_]:
+        """Which layers of an array lie beyond a face of the lattice."""
+        first = self._block.origin[axis] - sites.depth[axis]
+        position = first + np.arange(sites.data.shape[1 + axis])
+        return position < 0 if side < 0 else position >= self._block.grid.shape[axis]
+
+    def _close_off(
+        self, sites: Sites, faces: list[tuple[int, int]], values: Sequence[float] = (1,)
+    ) -> None:
+        """Make solid, or give `values`, the ghosts that lie beyond these faces of the lattice."""
         for axis, side in faces:
-            first = block.origin[axis] - status.depth[axis]
-            position = first + np.arange(status.data.shape[1 + axis])
-            beyond = position < 0 if side < 0 else position >= block.grid.shape[axis]
-            np.moveaxis(status.data[0], axis, 0)[beyond] = 1
+            for component, value in zip(sites.data, values, strict=True):
+                np.moveaxis(component, axis, 0)[self._beyond(sites, axis, side)] = value
+
+    def _continue(self, sites: Sites, faces: list[tuple[int, int]]) -> None:
+        """Repeat the lattice's last layer in the ghosts beyond these faces."""
+        for axis, side in faces if not self._block.empty else ():
+            beyond, layers = self._beyond(sites, axis, side), np.moveaxis(sites.data, 1 + axis, 0)
+            layers[beyond] = layers[np.flatnonzero(~beyond)[-1 if side > 0 else 0]]
+
+    def _wrap(self, sites: Sites) -> None:
+        """Collective: fill all ghosts with periodic images, as Ludwig does beyond open ends."""
+        grid = self._block.grid
+        with ph.Grid(grid.shape, periodic=True, comm=grid.comm, partition=grid.partition) as torus:
+            field = torus.wrap(sites.data, sites.depth, component_axis=0)
+            with ph.Halo(field, transport=self._block.transport) as halo:
+                halo.exchange()
+
+    def _refuse_leaks(self) -> None:
+        """Collective: raise if fluid reaches an edge that has no rule."""
+        block = self._block
+        for axis, side in self.ends:
+            if block.total(block.touches(axis, side) and not self.solid(*layer(axis, side)).all()):
+                raise InputError.of("periodicity", leak(axis))
 
     def mark_links(self) -> None:
         """Derive the link words from `status`."""

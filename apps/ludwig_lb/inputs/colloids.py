@@ -15,8 +15,7 @@ from ..colloids.config import (
     Yukawa,
 )
 from ..config import Format, Triple
-from ..errors import require
-from .fluid import read_interval
+from ..errors import as_in_ludwig, require
 from .syntax import Input
 
 LISTED = {"input_one": 1, "input_two": 2, "input_three": 3}
@@ -24,7 +23,7 @@ STARTS = ("none", "no_colloids", *LISTED, "input_random", "from_file")
 ONLY_ONE = ("1",)  # Ludwig reads these switches as numbers
 
 
-def read_colloids(text: Input, walls: bool) -> Colloids | None:
+def read_colloids(text: Input, walls: bool, match_ludwig: bool) -> Colloids | None:
     start = text.choice("colloid_init", STARTS, "none")
     calibration = text.switch("calibration", ("on",))
     if start in ("none", "no_colloids"):
@@ -42,7 +41,7 @@ def read_colloids(text: Input, walls: bool) -> Colloids | None:
             clearance=text.real("colloid_random_dh"),
             seed=text.whole("random_seed", RandomSpheres.seed),
         )
-    if spheres and text.whole("N_start"):
+    if spheres and match_ludwig and text.whole("N_start"):
         text.warn("colloid_init", "places new colloids, as in Ludwig; from_file restarts them")
     both = _format(text, "colloid_io_format", "ascii")
     if text.triple("colloid_io_grid", text.triple("default_io_grid", (1, 1, 1))) != (1, 1, 1):
@@ -50,7 +49,7 @@ def read_colloids(text: Input, walls: bool) -> Colloids | None:
         text.warn(
             key, "colloids go to one file, which Ludwig reads as ASCII_SERIAL or BINARY_SERIAL"
         )
-    intervals = (read_interval(text, key) for key in ("colloid_io_freq", "freq_measure"))
+    intervals = (text.interval(key) for key in ("colloid_io_freq", "freq_measure"))
     colloids = Colloids(
         spheres=spheres,
         density=text.real("colloid_rho0", 1.0),
@@ -58,7 +57,7 @@ def read_colloids(text: Input, walls: bool) -> Colloids | None:
         buoyancy=text.vector("colloid_buoyancy"),
         magnetic_field=text.vector("magnetic_b0"),
         rebuild_every=text.whole("colloid_rebuild_freq", 1),
-        pair=_pair(text),
+        pair=_pair(text, match_ludwig),
         lubrication=_lubrication(text),
         bonds=_bonds(text),
         wall_repulsion=_wall_repulsion(text),
@@ -71,7 +70,10 @@ def read_colloids(text: Input, walls: bool) -> Colloids | None:
     )
     if calibration and any(colloids.gravity):
         text.warn("colloid_gravity", "has no effect, as in Ludwig: calibration sets its own")
-    if any(text.vector("force")) and (calibration or any(colloids.gravity + colloids.buoyancy)):
+    if colloids.wall_repulsion and not walls:
+        text.warn("wall_ss_cut_on", "has no effect without boundary_walls")
+    weighed = match_ludwig and any(colloids.gravity + colloids.buoyancy)
+    if any(text.vector("force")) and (calibration or weighed):
         text.warn(
             "force", "has no effect, as in Ludwig: the fluid bears the colloids' weight instead"
         )
@@ -151,7 +153,7 @@ def _repulsion(epsilon: float, sigma: float, nu: float, cutoff: float) -> Repuls
     return Repulsion(epsilon=epsilon, sigma=sigma, nu=nu, cutoff=cutoff)
 
 
-def _pair(text: Input) -> SoftSphere | LennardJones | Yukawa | None:
+def _pair(text: Input, match_ludwig: bool) -> SoftSphere | LennardJones | Yukawa | None:
     found: dict[str, SoftSphere | LennardJones | Yukawa] = {}
     if text.switch(key := "soft_sphere_on", ONLY_ONE):
         text.whole("soft_sphere_nu")  # Ludwig drops a fraction
@@ -175,6 +177,9 @@ def _pair(text: Input) -> SoftSphere | LennardJones | Yukawa | None:
         found[key] = SoftSphere(table=tuple(map(_repulsion, *columns)))
     *overridden, last = found or [""]
     for key in overridden:
+        if not match_ludwig:
+            reason = f"only one pair potential can act, and {last} is on too"
+            raise text.error(key, reason + as_in_ludwig("that one wins"))
         text.warn(
             key, f"has no effect, as in Ludwig: only one pair potential acts, and {last} wins"
         )

@@ -1,5 +1,6 @@
 """The keys of the flow, its boundaries and its output."""
 
+import math
 from typing import get_args
 
 from ..config import (
@@ -13,6 +14,7 @@ from ..config import (
     Structure,
     Walls,
 )
+from .checks import MOST_FILES
 from .syntax import OFF, ON, Input, parse_switch
 
 FORMATS: tuple[Format, ...] = get_args(Format)
@@ -36,7 +38,7 @@ def read_initial_flow(text: Input) -> InitialFlow:
     return InitialFlow(kind=kind)
 
 
-def read_walls(text: Input) -> Walls:
+def read_walls(text: Input, match_ludwig: bool) -> Walls:
     axes = text.triple("boundary_walls")
     if not any(axes):
         return Walls()
@@ -49,7 +51,7 @@ def read_walls(text: Input) -> Walls:
         slip_active=text.switch("boundary_walls_slip_active"),
     )
     for side, speed in (("bottom", walls.speed_bottom), ("top", walls.speed_top)):
-        if speed and not any(walls.speeds):
+        if speed and match_ludwig and not any(walls.speeds):
             reason = "has no effect, as in Ludwig: walls move only on one axis and without slip"
             text.warn(f"boundary_speed_{side}", reason)
     return walls
@@ -87,11 +89,6 @@ def read_open_ends(text: Input) -> OpenEnds | None:
     )
 
 
-def read_interval(text: Input, key: str, default: int = 0) -> int:
-    """A number of steps between events; Ludwig takes any number below 1 as never."""
-    return max(0, text.whole(key, default))
-
-
 def read_file_options(text: Input, quantity: str, periodic: bool = True) -> FileOptions:
     """A quantity's own keys override the `default` ones, and a direction's override both ways'."""
     formats = []
@@ -111,6 +108,8 @@ def read_file_options(text: Input, quantity: str, periodic: bool = True) -> File
             raise text.error(f"{stem}_io_grid", "needs at least one file on each axis")
         if any(files > sites for files, sites in zip(grid, text.triple("size"), strict=True)):
             raise text.error(f"{stem}_io_grid", "has more files than sites on an axis")
+        if math.prod(grid) > MOST_FILES:
+            raise text.error(f"{stem}_io_grid", f"has more than {MOST_FILES} files")
         if periodic and (every := text.whole(f"{stem}_io_freq", every)) < 0:
             raise text.error(f"{stem}_io_freq", "cannot be negative")
     return FileOptions(
@@ -132,11 +131,11 @@ def read_output(text: Input, mapped: bool) -> Output:
         raise text.error("freq_shear_output", "ludwig-lb does not have stress profile output")
     text.whole("freq_measure")  # it only times colloid output
     return Output(
-        statistics_every=read_interval(text, "freq_statistics", 100),
+        statistics_every=text.interval("freq_statistics", 100),
         volume_flux=text.switch("stats_vel_print_vol_flux"),
         restart_at_end=at_end,
-        restart_every=read_interval(text, "freq_config"),
-        paraview_every=read_interval(text, "paraview_io_freq"),
+        restart_every=text.interval("freq_config"),
+        paraview_every=text.interval("paraview_io_freq"),
         dist=read_file_options(text, "lb", periodic=False),
         rho=read_file_options(text, "rho"),
         vel=read_file_options(text, "vel"),

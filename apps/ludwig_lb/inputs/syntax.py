@@ -1,6 +1,6 @@
 """The `key value` lines of an input file, and their values by type."""
 
-import codecs
+import contextlib
 import difflib
 import math
 import re
@@ -14,12 +14,15 @@ from ..errors import InputError
 T = TypeVar("T")
 D = TypeVar("D")
 
-NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+NUMBER = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 WHOLE = re.compile(r"([-+]?[0-9]+)(\.0*)?")
 ON = ("yes", "on", "true", "1")
 OFF = ("no", "off", "false", "0")
 LUDWIG_ON = ("yes", "Yes", "on", "true", "1")  # any other spelling is off to Ludwig
 LARGEST = 2**31 - 1
+MOST_KEYS = 2000  # Ludwig has about 600
+LONGEST_KEY = 200
+MOST_MISTAKES = 50  # that one run reports
 
 
 @dataclass(frozen=True)
@@ -30,16 +33,6 @@ class Entry:
     value: str
     line: int
     rest: tuple[str, ...]  # further words
-
-
-def decode(data: bytes) -> str:
-    """The text of a file saved as UTF-8, as UTF-16 with its mark, or in a Western code page."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace")
-    try:
-        return data.decode("utf-8")
-    except UnicodeDecodeError:
-        return data.removeprefix(codecs.BOM_UTF8).decode("latin-1")
 
 
 def parse_real(word: str) -> float:
@@ -82,13 +75,18 @@ def meaning(word: str) -> tuple[object, ...]:
 
 def nearest(word: str, candidates: Collection[str]) -> str | None:
     """The candidate that `word` is most likely a misspelling of."""
+    word = word[:LONGEST_KEY]
     lowered = {candidate.lower(): candidate for candidate in candidates}
     matches = difflib.get_close_matches(word.lower(), lowered, n=1, cutoff=0.65)
     return lowered[matches[0]] if matches else None
 
 
 class Input:
-    """The entries of one file. It remembers which were read, and collects warnings."""
+    """The entries of one file. It remembers which were read, and collects warnings.
+
+    A key with a known mistake is set aside: it reads as absent, or as 1 where it is required, so
+    that reading the file again finds the next mistake.
+    """
 
     def __init__(self, text: str, name: str) -> None:
         self.name = name
@@ -96,31 +94,54 @@ class Input:
         self._read: set[str] = set()
         self.aliases: dict[str, str] = {}  # the file's own names for keys that errors may name
         self._warnings: list[tuple[int, str]] = []
+        self.mistakes: list[tuple[int, InputError]] = []  # each with its line
+        self.set_aside: set[str] = set()
+        self._required: set[str] = set()
         if "\0" in text:
             raise InputError.of(None, "this is not a text file", name)
         text = re.sub("[\ufeff\u200b\x1a]", "", text).replace("\u2212", "-")
         for number, line in enumerate(re.split(r"\r\n|\r|\n", text), 1):
             if words := line.partition("#")[0].split():
                 self._add(words, number)
+            if len(self.mistakes) >= MOST_MISTAKES:
+                break
 
     def _add(self, words: list[str], line: int) -> None:
         key, place = words[0], f"{self.name}:{line}"
+        if len(self._entries) >= MOST_KEYS or len(key) > LONGEST_KEY:
+            reason = f"an input has at most {MOST_KEYS} keys, of at most {LONGEST_KEY} characters"
+            raise InputError.of(None, reason, place)
         if len(words) == 1:
-            raise InputError.of(
-                key[:80], "no value; each line is a key, a blank and a value", place
-            )
+            reason = "no value; each line is a key, a blank and a value"
+            self.note(InputError.of(key, reason, place), line)
+            return
         entry = Entry(key, words[1], line, tuple(words[2:]))
         first = self._entries.setdefault(key, entry)
-        if meaning(first.value) != meaning(entry.value):
+        if first is not entry and meaning(first.value) != meaning(entry.value):
             reason = f"is {entry.value} here, but {first.value} on line {first.line}"
-            raise InputError.of(key, reason, place)
+            self.note(InputError.of(key, reason, place), line)
+
+    def note(self, error: InputError, line: int | None = None) -> None:
+        """Set an error's key aside. It is a mistake, unless it may follow from an earlier one."""
+        key = error.key or ""
+        entry = self._entries.get(key)
+        if line or self.set_aside.isdisjoint(re.findall(r"\w+", error.reason)):
+            self.mistakes.append((line or (entry.line if entry else LARGEST), error))
+        self.set_aside |= {key, *(name for name, own in self.aliases.items() if own == key)}
+
+    def refusal(self) -> InputError:
+        """One error for all the mistakes, in the order of their lines."""
+        first, *others = (error for _, error in sorted(self.mistakes, key=lambda pair: pair[0]))
+        first.args = ("\n".join(map(str, (first, *others))),)
+        return first
 
     def __contains__(self, key: str) -> bool:
-        return key in self._entries
+        return key in self._entries and key not in self.set_aside
 
     def unread(self) -> Iterator[Entry]:
         """The entries that nothing has asked for."""
-        return (entry for key, entry in self._entries.items() if key not in self._read)
+        done = self._read | self.set_aside
+        return (entry for key, entry in self._entries.items() if key not in done)
 
     def peek(self, key: str) -> str | None:
         """A key's value as written, without counting it as read."""
@@ -145,7 +166,8 @@ class Input:
     def need(self, *keys: str, because: str = "") -> None:
         """Refuse a file that lacks one of `keys`."""
         for key in keys:
-            if key not in self:
+            self._required.add(key)
+            if key not in self and key not in self.set_aside:
                 reason = f"is required {because}".strip()
                 if near := nearest(key, [entry.key for entry in self.unread()]):
                     close = difflib.SequenceMatcher(None, key.lower(), near.lower()).ratio() > 0.74
@@ -155,8 +177,13 @@ class Input:
 
     def get(self, key: str, parse: Callable[[str], T], default: D) -> T | D:
         """A key's value through `parse`, which raises ValueError for a bad one."""
-        if not (entry := self._entries.get(key)):
+        if key in self.set_aside and key in self._required:
+            for stand_in in ("1", "5040_5040_5040"):  # a size that most things divide
+                with contextlib.suppress(ValueError):
+                    return parse(stand_in)
+        if key not in self:
             return default
+        entry = self._entries[key]
         try:
             value = parse(entry.value)
         except ValueError as error:
@@ -175,6 +202,10 @@ class Input:
 
     def whole(self, key: str, default: int = 0) -> int:
         return self.get(key, parse_whole, default)
+
+    def interval(self, key: str, default: int = 0) -> int:
+        """A number of steps between events; Ludwig takes any number below 1 as never."""
+        return max(0, self.whole(key, default))
 
     def reals(self, key: str, count: int) -> tuple[float, ...]:
         return self.get(key, lambda word: parse_list(word, count, parse_real), (0.0,) * count)

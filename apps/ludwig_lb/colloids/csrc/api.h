@@ -44,6 +44,7 @@ enum colloid_trouble {
 typedef struct {
     int32_t size[3], periodic[3], walls[3];
     int32_t keep_clear[3][2]; /* faces whose layer of sites no particle may cover */
+    int32_t match_ludwig;     /* whether to repeat Ludwig's faults */
     double wall_speed[2];
     double rho0, viscosity, phi0, density;
     double gravity[3], buoyancy[3], magnetic_field[3];

@@ -87,11 +87,12 @@ static void press(colloid_world *world, const colloid_block *block, const colloi
         int x[3];
         step_along(y->site, p, -1, x);
         const int32_t other = *AT(int32_t, block->owner, x);
-        const double rest = weight(p) * (1.0 - world->rho0); /* as in Ludwig, density 1 inside */
-        double both = rest + moving_part(opposite(p), mine);
+        const double rho = world->match_ludwig ? 1.0 : world->rho0; /* inside the particles */
+        const double rest = weight(p) * (rho - world->rho0);
+        double both = rest + rho * moving_part(opposite(p), mine);
         if (other) {
             velocity_at(block, copies + other - 1, x, theirs);
-            both += rest + moving_part(p, theirs);
+            both += rest + rho * moving_part(p, theirs);
         } else {
             const double sliding = 3.0 * world->rho0 * C[p][X] * wall_speed(world, block, x);
             const double wall = both + 2.0 * weight(p) * (world->rho0 - 1.0 - sliding);

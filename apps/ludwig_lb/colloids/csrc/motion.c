@@ -83,6 +83,17 @@ static void solve(double a[MOTIONS][MOTIONS], double b[MOTIONS])
     }
 }
 
+/* Make the upper triangle's system give `value` for x[k], and the rest what follows from that. */
+static void hold(double a[MOTIONS][MOTIONS], double b[MOTIONS], int k, double value)
+{
+    for (int i = 0; i < MOTIONS; i++) {
+        double *entry = i < k ? &a[i][k] : &a[k][i];
+        b[i] -= *entry * value;
+        *entry = i == k;
+    }
+    b[k] = value;
+}
+
 /* Turn `v` by the angle |w| about w (Rodrigues' formula). */
 static void turn(double v[3], const double w[3])
 {
@@ -126,6 +137,12 @@ static void accelerate(colloid_world *world, colloid *p, const colloid_sums *sum
         next[i] = (i < 3 ? mass * p->v[i] : inertia * p->w[i - 3]) + sums->external[i] +
                   sums->push[i] - share * (sums->mass + sums->slip_mass) * sums->wq[i];
     }
+    /* Ludwig solves as if nothing were held, so the free motions answer to ones that never occur. */
+    if (!world->match_ludwig)
+        EACH_AXIS (a) {
+            if (p->fixed_v || p->fixed_v_axis[a]) hold(matrix, next, a, p->v[a]);
+            if (p->fixed_w) hold(matrix, next, 3 + a, p->w[a]);
+        }
     solve(matrix, next);
 
     EACH_AXIS (a) {

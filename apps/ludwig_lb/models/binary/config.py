@@ -1,11 +1,11 @@
 """The settings of a binary fluid."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
-from ...errors import require
+from ...errors import as_in_ludwig, require
 from ...physics import Needs, Physics, Quantity
 from ...vectors import ZERO, Vector
 
@@ -61,7 +61,7 @@ class Binary(Physics):
     advection_order: int = 1
     force_method: ForceMethod = "stress_divergence"
     grad_mu: Vector = ZERO
-    wetting_c: float = 0.0  # of built-in porous solids; see `wetting_h_for_angle`
+    wetting_c: float = 0.0  # of walls, and of solids without their own; see `wetting_h_for_angle`
     wetting_h: float = 0.0
     initial: InitialPhi = field(default_factory=InitialPhi)
     arrhenius: Arrhenius | None = None
@@ -92,9 +92,36 @@ class Binary(Physics):
         kind = LatticeBoltzmann if self.method == "symmetric_lb" else FiniteDifferences
         return kind(fluid, suspension, self)
 
+    def departures(self, config: "Config") -> Iterator[str]:
+        if any(config.walls.axes) and (self.wetting_c or self.wetting_h):
+            yield "Ludwig leaves boundary_walls neutral, whatever the wetting keys say"
+        if self.method == "symmetric_lb" and self.arrhenius:
+            yield "Ludwig ignores viscosity_model in symmetric_lb"
+        if self.method == "symmetric_lb" and any(config.walls.speeds):
+            yield "Ludwig's moving walls drag the populations of φ as if φ were 1"
+
+    def _check_settings_act(self, config: "Config") -> None:
+        if self.method == "symmetric_lb":
+            reason = "symmetric_lb has no rule for φ at open ends; use free_energy symmetric"
+            require(not config.open_ends, "lb_bc_open", reason)
+            reason = "needs free_energy symmetric" + as_in_ludwig("symmetric_lb ignores it")
+            require(config.match_ludwig or not any(self.grad_mu), "grad_mu", reason)
+        solids = config.porous or any(config.walls.axes)
+        mapped = config.porous and config.porous.with_wetting
+        if mapped or (solids and (self.wetting_c or self.wetting_h)):
+            self.require_wetting(config, "the map" if mapped else "symmetric_c, _h or _theta")
+
+    def require_wetting(self, config: "Config", source: str) -> None:
+        """Refuse a gradient that would ignore the wetting that `source` gives."""
+        reason = f"must be 3d_27pt_solid for the wetting from {source}"
+        reason += as_in_ludwig("the solids are neutral")
+        wets = config.match_ludwig or self.gradient == "3d_27pt_solid"
+        require(wets, "fd_gradient_calculation", reason)
+
     def check(self, config: "Config") -> None:
         reason = "symmetric_lb needs it, since populations carry φ"
         require(config.hydrodynamics or self.method != "symmetric_lb", "hydrodynamics", reason)
+        self._check_settings_act(config)
         start = self.initial
         require(self.mobility >= 0, "mobility", "cannot be negative")
         require(self.kappa >= 0, "symmetric_kappa", "cannot be negative")
@@ -103,7 +130,7 @@ class Binary(Physics):
         reason = f"ludwig-lb has orders 1, 2 and 3, not {order}"
         require(order in (1, 2, 3), "fd_advection_scheme_order", reason)
         if start.kind in ("drop", "block"):
-            reason = f"{start.kind} needs an interface width √(−2K/A), so A below 0 and K above 0"
+            reason = f"{start.kind} needs an interface width √(−2K/A), so symmetric_a < 0 < K"
             require(self.a < 0 < self.kappa, "phi_initialisation", reason)
         if self.gradient == "3d_27pt_solid":
             require(self.kappa > 0, "symmetric_kappa", "must be above 0 for 3d_27pt_solid")

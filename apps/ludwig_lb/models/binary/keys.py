@@ -4,7 +4,7 @@ import itertools
 from dataclasses import replace
 from typing import Literal, get_args
 
-from ...config import Config, Porous
+from ...config import Config
 from ...inputs.syntax import Input
 from ...inputs.vocabulary import file_keys, is_off, names
 from ..reader import Reader
@@ -73,12 +73,13 @@ def read_binary(
     force_method: ForceMethod | None = None,
 ) -> Binary:
     """The keys of φ, for any free energy that has it, and which may fix the `force_method`."""
-    binary = _read_binary(text, config.porous, method, force_method)
+    binary = _read_binary(text, config, method, force_method)
     why = None
     if binary.gradient != "3d_27pt_solid":
         why = "wetting needs the gradient 3d_27pt_solid"
     elif config.porous and not config.porous.with_wetting:
         why = "beside a porous solid, symmetric_c and symmetric_h wet the colloids too"
+    why = why if config.match_ludwig else None
     for name, letter in itertools.product(("one", "two", "three", "random"), "ch"):
         if why and config.colloids and not is_off(text.peek(f"colloid_{name}_{letter}") or "0"):
             text.warn(f"colloid_{name}_{letter}", f"has no effect, as in Ludwig: {why}")
@@ -86,7 +87,7 @@ def read_binary(
 
 
 def _read_binary(
-    text: Input, porous: Porous | None, method: Method, force_method: ForceMethod | None
+    text: Input, config: Config, method: Method, force_method: ForceMethod | None
 ) -> Binary:
     viscosity_model = text.choice("viscosity_model", (None, "arrhenius"), None)
     short = any(key in text for key in SHORT_NAMES.values())
@@ -110,7 +111,10 @@ def _read_binary(
         arrhenius=read_arrhenius(text) if viscosity_model else None,
     )
     if method == "symmetric_lb":
-        text.warn("viscosity_model", "has no effect, as in Ludwig: symmetric_lb does not use it")
+        binary = replace(binary, grad_mu=text.vector("grad_mu"))
+        for key in ("viscosity_model", "grad_mu") if config.match_ludwig else ():
+            if not is_off(text.peek(key) or "0"):
+                text.warn(key, "has no effect, as in Ludwig: symmetric_lb does not use it")
     else:
         binary = replace(
             binary,
@@ -120,13 +124,12 @@ def _read_binary(
             grad_mu=text.vector("grad_mu"),
         )
     if short:
-        for key in ("symmetric_a", "symmetric_b", "symmetric_kappa", *WETTING_KEYS):
+        for key in (*SHORT_NAMES, *WETTING_KEYS * config.match_ludwig):
             text.warn(key, "has no effect, as in Ludwig: A, B and K turn the symmetric_ keys off")
-        return binary
-    return read_wetting(text, binary, porous)
+    return binary if short and config.match_ludwig else read_wetting(text, binary, config)
 
 
-def read_wetting(text: Input, binary: Binary, porous: Porous | None) -> Binary:
+def read_wetting(text: Input, binary: Binary, config: Config) -> Binary:
     c, h = text.real("symmetric_c"), text.real("symmetric_h")
     if "symmetric_theta" in text:
         theta = text.real("symmetric_theta")
@@ -135,16 +138,17 @@ def read_wetting(text: Input, binary: Binary, porous: Porous | None) -> Binary:
         if not 0 <= theta <= 180 or binary.kappa * binary.b <= 0:
             raise text.error("symmetric_theta", "needs 0 to 180 degrees, and B and K above 0")
         h = wetting_h_for_angle(theta, binary.kappa, binary.b)
-    why = None
-    if porous is None:
-        why = "only porous solids are wetted by it, not boundary_walls or colloids"
-    elif porous.with_wetting:
+    why, porous = None, config.porous
+    walled = any(config.walls.axes) and not config.match_ludwig
+    if not porous and not walled:
+        why = "it wets porous solids, and without --match-ludwig boundary_walls, but not colloids"
+    elif porous and porous.with_wetting and not walled:
         why = "the map gives C and H"
     elif binary.gradient != "3d_27pt_solid":
         why = "wetting needs the gradient 3d_27pt_solid"
     if why and (c or h):
         for key in WETTING_KEYS:
-            text.warn(key, f"has no effect, as in Ludwig: {why}")
+            text.warn(key, f"has no effect: {why}")
     return replace(binary, wetting_c=c, wetting_h=h)
 
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from ...colloids.suspension import Suspension
 from ...fluid.block import Sites
+from ...fluid.boundaries import MovingWall
 from ...fluid.d3q19 import Array, Q
 from ...fluid.fluid import Fluid
 from ...fluid.statistics import Summary, summarise
@@ -59,6 +60,12 @@ class Mixture(Model):
             self.c.links = fluid.solids.neighbours.c
         if fluid.solids.wetting:
             self.c.wetting = fluid.solids.wetting.c
+        if suspension and suspension.wetted:
+            binary.require_wetting(fluid.config, "the colloids' c and h")
+        if (model := binary.arrhenius) and (double or not fluid.config.match_ludwig):
+            # η = η₋^((1 − φ/φ*)/2) η₊^((1 + φ/φ*)/2) = √(η₋η₊) exp(slope · φ)
+            slope = 0.5 * math.log(model.eta_plus / model.eta_minus) / model.phistar
+            fluid.set_viscosity(math.sqrt(model.eta_minus * model.eta_plus), slope)
 
     def initialise(self) -> None:
         size = self.fluid.config.size
@@ -121,10 +128,6 @@ class FiniteDifferences(Mixture):
             self.c.force = fluid.force_field(overwritten=True).c
         self._u_halo = velocity_halo(fluid, across=True)
         self._owned = block.box()
-        if model := binary.arrhenius:
-            # η = η₋^((1 − φ/φ*)/2) η₊^((1 + φ/φ*)/2) = √(η₋η₊) exp(slope · φ)
-            slope = 0.5 * math.log(model.eta_plus / model.eta_minus) / model.phistar
-            fluid.set_viscosity(math.sqrt(model.eta_minus * model.eta_plus), slope)
         if suspension and stressed:
             suspension.feel(potentials.part(1, POTENTIALS - 1))
         self._show()
@@ -185,6 +188,9 @@ class LatticeBoltzmann(Mixture):
         fluid.c.mu, fluid.c.stress = potentials.c, potentials.part(1, POTENTIALS - 1).c
         if suspension:
             suspension.conserve(binary.initial.phi0, self.phi.now)
+        scalar = None if fluid.config.match_ludwig else self.phi.now
+        moving = [wall for wall in fluid.boundaries if isinstance(wall, MovingWall)]
+        fluid.boundaries += [wall.for_scalar(self._h, scalar) for wall in moving]
 
     def advance(self, time: int) -> None:
         self.block.kernels.moments(self._h.c, self._sum, self._owned)
