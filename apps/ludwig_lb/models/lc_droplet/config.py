@@ -1,6 +1,6 @@
 """The settings of an emulsion of a liquid crystal and an isotropic fluid."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -55,6 +55,7 @@ class LiquidCrystalEmulsion(Physics):
         reason = "lc_droplet cannot have colloids: its body force has no reaction on them"
         require(not config.colloids, "colloid_init", reason)
         require(self.binary.method == "symmetric", "free_energy", "φ moves by finite differences")
+        require(not any(self.binary.grad_mu), "grad_mu", "an emulsion's mean force is taken away")
         require(not self.crystal.zeta2, "lc_active_zeta2", "an emulsion has only ζ₀ and ζ₁")
         require(self.crystal.gamma > 0, "lc_droplet_gamma", "must be above 0")
         require(self.ordered_gamma > 0, "lc_droplet_delta", "makes γ negative where φ = 1")
@@ -62,5 +63,6 @@ class LiquidCrystalEmulsion(Physics):
         replace(self.crystal, gamma=self.ordered_gamma).check(config)
         self.binary.check(config)
 
-    def departures(self, config: "Config") -> Iterable[str]:
-        return self.crystal.departures(config)
+    def departures(self, config: "Config") -> Iterator[str]:
+        if self.crystal.dielectric_anisotropy and any(self.crystal.electric_field):
+            yield "Ludwig leaves the electric field out of an emulsion"

@@ -5,6 +5,7 @@ from dataclasses import replace
 from ...config import Config
 from ...inputs.syntax import Input
 from ...inputs.vocabulary import names
+from ...vectors import ZERO
 from ..binary.keys import read_binary
 from ..liquid_crystal.keys import idle, read_crystal
 from ..reader import Reader
@@ -23,12 +24,13 @@ def read(text: Input, config: Config) -> Config:
     text.real("lc_gamma")  # Ludwig only prints it
     active = ["lc_activity", *(f"lc_active_zeta{n}" for n in range(3))]
     idle(text, active, "has no effect on an emulsion, as in Ludwig: use lc_droplet_active_zeta1")
+    idle(text, ["grad_mu"], "has no effect on an emulsion, as in Ludwig")
     if config.porous:
         reason = "the numbers will differ from those of Ludwig, whose body force ignores solids"
         text.warn("free_energy", reason)
     emulsion = LiquidCrystalEmulsion(
         crystal=crystal,
-        binary=read_binary(text, config, force_method="phi_gradmu"),
+        binary=replace(read_binary(text, config, force_method="phi_gradmu"), grad_mu=ZERO),
         delta=text.real("lc_droplet_delta"),
         anchoring=text.real("lc_droplet_W"),
     )

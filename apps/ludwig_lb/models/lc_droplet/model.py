@@ -17,7 +17,10 @@ class Emulsion(BerisEdwards):
     """The liquid crystal's step, around that of the binary fluid in `mixture`."""
 
     def __init__(self, fluid: Fluid, emulsion: LiquidCrystalEmulsion) -> None:
-        super().__init__(fluid, None, emulsion.crystal, emulsion.ordered_gamma)
+        crystal = emulsion.crystal
+        if fluid.config.match_ludwig:
+            crystal = replace(crystal, dielectric_anisotropy=0.0)
+        super().__init__(fluid, None, crystal, emulsion.ordered_gamma)
         binary = replace(emulsion.binary, force_method="phi_gradmu")
         self.mixture = FiniteDifferences(fluid, None, binary, whole=True)
         self.phi = self.fields["phi"] = self.mixture.phi
@@ -26,7 +29,7 @@ class Emulsion(BerisEdwards):
         coupling = {
             "stencil": STENCILS[binary.gradient],
             "kappa": binary.kappa,
-            "ordering": emulsion.crystal.a0 * emulsion.delta,
+            "ordering": crystal.a0 * emulsion.delta,
             "w": emulsion.anchoring,
             "links": self.mixture.c.links,
             "wetting": self.mixture.c.wetting,

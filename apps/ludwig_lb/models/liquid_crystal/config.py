@@ -134,14 +134,19 @@ class LiquidCrystal(Physics):
     gradient: Stencil = "3d_7pt_fluid"
     advection_order: int = 1
     force_method: Coupling = "stress_divergence"
-    wall_anchoring: Anchoring = field(default_factory=Anchoring)  # porous solids too
-    colloid_anchoring: Anchoring = field(default_factory=Anchoring)
+    wall_anchoring: Anchoring | None = None  # porous solids too
+    colloid_anchoring: Anchoring | None = None
     initial: InitialQ = field(default_factory=InitialQ)
 
     @property
     def anchored(self) -> bool:
         """Whether the stencil obeys the anchoring. The others ignore solids."""
         return self.gradient in ANCHORING_STENCILS
+
+    @property
+    def relaxed(self) -> bool:
+        """Whether the symmetric part of the stress goes into the collision."""
+        return self.force_method == "relaxation_antisymmetric"
 
     def free_energy(self) -> str:
         return "lc_blue_phase"
@@ -150,8 +155,7 @@ class LiquidCrystal(Physics):
         return QUANTITIES
 
     def needs(self) -> Needs:
-        relaxed = self.force_method == "relaxation_antisymmetric"
-        return Needs(velocity=True, doubles=2 * 5 + 3 + 6 * relaxed + 3 * bool(self.zeta2))
+        return Needs(velocity=True, doubles=2 * 5 + 3 + 6 * self.relaxed + 3 * bool(self.zeta2))
 
     def starting_files(self) -> Mapping[str, str]:
         return {"q": "lc_q_initialisation"} if self.initial.kind == "from_file" else {}
@@ -170,13 +174,15 @@ class LiquidCrystal(Physics):
         check_differences(config, self.gradient, self.advection_order)
         if self.anchored:
             require(self.kappa > 0, "lc_kappa0", f"must be above 0 for {self.gradient}")
-        self.wall_anchoring.check("lc_wall_anchoring")
-        self.colloid_anchoring.check("lc_coll_anchoring")
-        reason = "can be normal or planar; only walls can have a fixed director"
-        require(self.colloid_anchoring.kind != "fixed", "lc_coll_anchoring", reason)
+        if self.wall_anchoring:
+            self.wall_anchoring.check("lc_wall_anchoring")
+        if self.colloid_anchoring:
+            self.colloid_anchoring.check("lc_coll_anchoring")
+            reason = "can be normal or planar; only walls can have a fixed director"
+            require(self.colloid_anchoring.kind != "fixed", "lc_coll_anchoring", reason)
         walls = [self.wall_anchoring] if any(config.walls.axes) or config.porous else []
         surfaces = [*walls, self.colloid_anchoring] if config.colloids else walls
-        if any(surface.w1 or surface.w2 for surface in surfaces):
+        if any(surface.w1 or surface.w2 for surface in surfaces if surface):
             reason = "must be at least 8/3 for anchoring, which prefers the order of the nematic"
             require(self.gamma >= LEAST_NEMATIC_GAMMA, "lc_gamma", reason)
         self.initial.check(config.size)
@@ -186,6 +192,10 @@ class LiquidCrystal(Physics):
             yield "Ludwig takes a sliding wall to be at rest in the flow that turns the director"
         if config.hydrodynamics and config.colloids:
             yield "Ludwig leaves out the liquid crystal's torque on colloids"
+            if self.relaxed:
+                yield "Ludwig loses the antisymmetric stress on colloids, and with it momentum"
+        if config.colloids and self.anchored and self.redshift_update:
+            yield "Ludwig counts the last gradient of each covered site in the redshift"
         alternates = self.dielectric_anisotropy and any(self.electric_field)
         if alternates and self.electric_frequency and config.start:
             yield "Ludwig counts N_start twice in the phase of the electric field"

@@ -99,7 +99,7 @@ def _direction(text: Input, key: str, default: Vector) -> Vector:
     return text.vector(key) if key in text else default
 
 
-def _read_anchoring(text: Input) -> tuple[Anchoring, Anchoring]:
+def _read_anchoring(text: Input) -> tuple[Anchoring | None, Anchoring | None]:
     """That of the walls, and that of the colloids."""
     if "lc_anchoring" in text:
         reason = "is retired, in Ludwig too; use lc_wall_anchoring and lc_coll_anchoring"
@@ -108,7 +108,7 @@ def _read_anchoring(text: Input) -> tuple[Anchoring, Anchoring]:
     colloids = text.choice("lc_coll_anchoring", ALIGNMENTS, None)
     walls = text.choice("lc_wall_anchoring", ALIGNMENTS, colloids if shared else None)
 
-    def surface(stem: str, solid: str, kind: Alignment | None) -> Anchoring:
+    def surface(stem: str, solid: str, kind: Alignment | None) -> Anchoring | None:
         keys = [f"{stem}_w1", f"{stem}_w2"]
         if shared:
             own = f"lc_anchoring_strength_{solid}"
@@ -121,7 +121,7 @@ def _read_anchoring(text: Input) -> tuple[Anchoring, Anchoring]:
         if kind is None:
             if not shared:
                 idle(text, keys, f"has no effect without {stem}")
-            return Anchoring()
+            return None
         keys = keys if kind == "planar" else keys[:1]
         orientation = ["lc_wall_fixed_orientation"] * (kind == "fixed" and solid == "wall")
         if not shared:

@@ -55,7 +55,7 @@ class BerisEdwards(Model):
             "stencil": STENCILS["3d_7pt_fluid" if crystal.anchored else crystal.gradient],
             "anchored": crystal.anchored,
             "order": crystal.advection_order,
-            "relaxed": crystal.force_method == "relaxation_antisymmetric",
+            "relaxed": crystal.relaxed,
         }
         self.c, self.step = ffi.new("lc_fluid *", constants), ffi.new("lc_step *")
         surfaces, gamma = ffi.addressof(self.c, "surfaces"), surface_gamma or crystal.gamma
@@ -64,14 +64,30 @@ class BerisEdwards(Model):
         self.velocity: Velocity | None = None
         self.flexure: Evolving | None = None  # Q·∇·Q, whose gradient is a stress
         self._relaxed: Sites | None = None  # the stress that goes into the collision
+        self._stale: Sites | None = None
+        self._felt = slice(None)  # what the particles get of their force and torque
+        self._ignores_solids = False  # in the divergence of the stress
+        if suspension and config.match_ludwig:
+            self._repeat_faults()
         if config.hydrodynamics:
             self._couple()
+
+    def _repeat_faults(self) -> None:
+        """Treat the particles as Ludwig does: see `LiquidCrystal.departures`."""
+        crystal, config = self.crystal, self.fluid.config
+        self._felt = slice(0 if crystal.relaxed else 3)
+        self._ignores_solids = crystal.relaxed and not (any(config.walls.axes) or config.porous)
+        if crystal.anchored and (crystal.relaxed or crystal.redshift_update):
+            self._stale = self.block.private(4 * lib.LC_ENTRIES, 1)
+            self.c.stale = self._stale.c
 
     def _couple(self) -> None:
         """Prepare what only a flow needs."""
         fluid, block, step = self.fluid, self.block, self.step
         self.velocity = Velocity(fluid, self.suspension, sliding=not fluid.config.match_ludwig)
         step.u, step.force = self.velocity.u.c, fluid.force_field(overwritten=True).c
+        if not self._ignores_solids:
+            step.links = self.c.surfaces.links
         along = 1 if block.flat else 2
         length = block.shape[along]
         step.joined = block.grid.periodic[along] and length == block.grid.shape[along]
@@ -133,7 +149,7 @@ class BerisEdwards(Model):
         """Push the particles, and make the next Q the present one."""
         if self.velocity:
             self.velocity.release()
-            if self.suspension:
+            if self.suspension and not self._ignores_solids:
                 self._push(self.suspension)
         self.q.swap()
         if self._relaxed:
@@ -171,9 +187,7 @@ class BerisEdwards(Model):
         """Give the particles the reaction on their faces, which the sweep gave the walls."""
         loads = np.zeros(suspension.external.shape)
         lib.lc_push_particles(self.c, self._owned, ffi.from_buffer("double[]", loads))
-        if self.fluid.config.match_ludwig:
-            loads[:, 3:] = 0.0
-        suspension.external[...] += loads
+        suspension.external[:, self._felt] += loads[:, self._felt]
         self.fluid.wall_momentum -= loads[:, :3].sum(axis=0)
 
     def read(self, name: str, x: slice) -> NDArray[Any]:
@@ -191,6 +205,9 @@ class BerisEdwards(Model):
             return super().stored(name, x)
         covered = self.suspension.owner.interior[0, x, ..., None] > 0
         return np.where(covered, IN_PARTICLES, self.read(name, x))
+
+    def state(self) -> list[Sites]:
+        return [*super().state(), self._stale] if self._stale else super().state()
 
     def constants(self) -> float:
         return self.redshift

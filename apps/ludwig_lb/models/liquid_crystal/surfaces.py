@@ -59,7 +59,9 @@ class Surfaces:
         return self._block.total(list(sums))
 
 
-def _record(anchoring: Anchoring) -> dict[str, Any]:
+def _record(anchoring: Anchoring | None) -> dict[str, Any]:
+    if anchoring is None:
+        return {"kind": lib.LC_NONE}
     kind, director = ALIGNMENTS[anchoring.kind], unit(anchoring.director)
     return {"kind": kind, "w1": anchoring.w1, "w2": anchoring.w2, "director": director}
 

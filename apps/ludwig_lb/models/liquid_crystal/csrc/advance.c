@@ -148,7 +148,7 @@ STAGE void push_row(pass *p, ptrdiff_t i, ptrdiff_t j)
     if (p->lc->source.step[Z])
         to = (offsets){{ring_row(p, i + 1, j).at - stress.at, row, 1},
                        {ring_row(p, i - 1, j).at - stress.at, -row, -1}};
-    const uint32_t *links = links_of(&p->lc->surfaces.links, i, j);
+    const uint32_t *links = links_of(&p->step->links, i, j);
     const ptrdiff_t component = p->step->force.component;
     const bool adding = p->lc->composition.phi.at;
     double *out = row_of(&p->step->force, i, j);

@@ -55,6 +55,7 @@ static tensor misfit(const lc_anchoring *anchoring, double bulk_order, tensor q,
 static tensor surface_term(const lc_surfaces *s, const lc_anchoring *anchoring, tensor q,
                            const double m[3], const double nu[3])
 {
+    if (anchoring->kind == LC_NONE) return (tensor){0};
     const tensor excess = misfit(anchoring, s->bulk_order, q, nu), t = raised(q, s->bulk_order);
     double square = -2.25 * s->bulk_order * s->bulk_order;
     tensor twist, c;

@@ -7,7 +7,7 @@
 enum { LC_ENTRIES = 5 }; /* a symmetric traceless tensor is stored as xx, xy, xz, yy, yz */
 enum { LC_UNKNOWNS = 18, LC_PATTERNS = 27 }; /* of the anchoring's equations: see anchoring.c */
 
-enum lc_alignment { LC_NORMAL, LC_PLANAR, LC_FIXED };
+enum lc_alignment { LC_NONE, LC_NORMAL, LC_PLANAR, LC_FIXED };
 
 typedef struct {
     enum lc_alignment kind;
@@ -43,6 +43,9 @@ typedef struct {
     lb_array source; /* the Q that is differentiated */
     lb_array values; /* the Q that goes with those derivatives */
     lb_array flexure; /* Q.div Q, with two layers of ghosts, if there is a zeta2 */
+    /* If present, a covered site goes on using the last derivatives that it had, as in Ludwig. They
+     * are kept in 20 components. */
+    lb_array stale;
     lc_surfaces surfaces;
     lc_composition composition;
 } lc_fluid;
@@ -50,6 +53,7 @@ typedef struct {
 /* The arrays of a time step. Without `u` and `force`, Q only relaxes. */
 typedef struct {
     lb_array u, force, next;
+    lb_array links; /* the faces at which the stress pushes on a solid; may be absent */
     /* Each thread keeps the stress of 3 planes of a strip: `strip` + 2 rows of 9 entries. An entry
      * takes `pitch` doubles, of which the first LB_WIDEST come before the row's first site. */
     double *rings;

@@ -67,6 +67,20 @@ STAGE void anchor(const lc_fluid *lc, stretch *at)
     }
 }
 
+STAGE void keep_stale(const lc_fluid *lc, stretch *at)
+{
+    double *row = row_of(&lc->stale, at->i, at->j);
+    EACH_VECTOR (s, k, at, at->end) {
+        const mask fluid = fluid_lanes(lanes_at(links_in(lc, at), k, at->end));
+        for (int n = 0; n < 4 * FIVE; n++) {
+            vec *derivative = n < FIVE ? s->laplacian + n : s->gradient[n / FIVE - 1] + n % FIVE;
+            double *kept = row + k + n * lc->stale.component;
+            *derivative = choose(fluid, *derivative, load(kept));
+            store(kept, *derivative);
+        }
+    }
+}
+
 /* Start on the sites of row (i, j) from `first`, as many as fit before `end`. */
 STAGE void differentiate(const lc_fluid *lc, stretch *at, ptrdiff_t i, ptrdiff_t j, ptrdiff_t first,
                          ptrdiff_t end)
@@ -77,6 +91,7 @@ STAGE void differentiate(const lc_fluid *lc, stretch *at, ptrdiff_t i, ptrdiff_t
     else
         differentiate_by(lc->stencil, lc, at);
     if (lc->anchored && lc->surfaces.links.at) anchor(lc, at);
+    if (lc->stale.at) keep_stale(lc, at);
 }
 
 /* Fill in H and the local energy. An emulsion takes gamma from `phi`. */

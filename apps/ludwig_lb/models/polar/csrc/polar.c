@@ -50,7 +50,7 @@ VECTORISED void polar_stress(const polar_fluid *fluid, const lb_array *p, const 
 }
 
 /* p gains Gamma h + (lambda <W> + (W - W^T) / 2).p, less its outflow. Both that and the gradient W
- * are of u + swim p. */
+ * are of u + swim p. As in Ludwig, each component is turned by the new values of those before it. */
 static void advance(polar_fluid fluid, lb_array field, lb_array next, const lb_box *box,
                     lb_tally *tally)
 {
@@ -75,7 +75,8 @@ static void advance(polar_fluid fluid, lb_array field, lb_array next, const lb_b
             for (int c = X; c <= Z; c++) {
                 const vec lost = outflow(fluid.order, row + k + c * field.component, &field, &flow, sites);
                 const vec change = fluid.mobility * s.h[c] + inner(turning.m[c], s.p) - lost;
-                store_fluid(sites, row_of(&next, i, j) + k + c * next.component, s.p[c] + change);
+                s.p[c] += change;
+                store_fluid(sites, row_of(&next, i, j) + k + c * next.component, s.p[c]);
                 probe += only(fluid_lanes(sites), change);
             }
         }
