@@ -1,7 +1,7 @@
 # Every target sets up what it needs: a virtual environment, an MPI wheel, the C kernels.
 PYTHON ?= python3
 MPI ?= mpich
-VENV ?= .venv$(if $(filter-out mpich,$(MPI)),-$(MPI))
+VENV := .venv$(if $(filter-out mpich,$(MPI)),-$(MPI))
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 export PYTHONDONTWRITEBYTECODE :=
 

@@ -16,8 +16,9 @@ import numpy as np
 
 import pgashalo as ph
 
-from .outside import ludwig_seconds, others_asleep
-from .report import Report, Row, add_output_arguments, positive
+from .lb_cases import SITE_BYTES
+from .outside import others_asleep, run_ludwig
+from .report import Report, Row, add_output_arguments, positive, repetitions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -55,8 +56,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add this benchmark's options."""
     add = parser.add_argument
     add("--edge", type=positive, nargs="+", default=[64, 136], help="of the cubic lattices")
-    add("--steps", type=positive, default=40, help="in each timing")
-    add("--repeats", type=positive, default=3, help="timings of which to take the median")
+    add("--steps", type=repetitions, default=40, help="in each timing")
+    add("--repeats", type=repetitions, default=3, help="timings of which to take the median")
     add("--transport", choices=["auto", "shm", "rma", "p2p"])
     add(
         "--ludwig",
@@ -102,7 +103,7 @@ def measure(args: argparse.Namespace, edge: int, folder: Path, with_ludwig: bool
     with others_asleep() as cores:
         if with_ludwig and comm.rank == 0:
             lb.write_spheres(spheres, folder=folder)
-            theirs = [ludwig_seconds(args.ludwig, folder, cores) for _ in range(args.repeats)]
+            theirs = [run_ludwig(args.ludwig, folder, cores)[0] for _ in range(args.repeats)]
             row["ludwig_mlups"] = sites / median(theirs) / 1e6
             row["ratio"] = median(theirs) / seconds
     return row
@@ -117,6 +118,7 @@ def draw(figure: Figure, rows: Sequence[Row]) -> None:
 def run(args: argparse.Namespace) -> int:
     """Print a row for each lattice."""
     report, comm = Report("colloids", args, COLUMNS), ph.world()
+    ph.require_memory(comm, SITE_BYTES * max(args.edge) ** 3 // comm.size, "the largest lattice")
     with tempfile.TemporaryDirectory(dir="." if args.ludwig else None) as scratch:
         folder = Path(comm.bcast(scratch))
         for edge in args.edge:

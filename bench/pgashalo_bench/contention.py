@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import math
 import statistics
 import time
 from collections.abc import Sequence
@@ -15,7 +14,7 @@ import pgashalo as ph
 from pgashalo.placement import Graph, traffic
 
 from .pairings import PATTERNS, Pairs
-from .report import Report, Row, add_output_arguments, positive
+from .report import Report, Row, add_output_arguments, duration, positive, repetitions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -44,8 +43,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--hosts", metavar="LIST", help="the names of all the network's nodes, in C order")
     add("--nodes", metavar="LIST", help="the job's nodes, in the order of their first ranks")
     add("--cases", type=positive, default=64, help="the most cases of a pattern (default 64)")
-    add("--repeats", type=positive, default=5, help="batches, of which the median counts")
-    add("--seconds", type=float, default=0.02, help="the length of a batch (default: 0.02)")
+    add("--repeats", type=repetitions, default=5, help="batches, of which the median counts")
+    add("--seconds", type=duration, default=0.02, help="the length of a batch (default: 0.02)")
     add("--transport", choices=["auto", "shm", "rma", "p2p"])
     add("--seed", type=positive, default=1, help="for the random pairs")
     add_output_arguments(parser)
@@ -95,8 +94,6 @@ def run(args: argparse.Namespace) -> int:
     comm = ph.world()
     if comm.size < 2:
         raise ph.Error("contention needs at least 2 ranks: start it with mpiexec -n 2 or more")
-    if not 0 < args.seconds < math.inf:
-        raise ph.Error(f"--seconds must be positive, not {args.seconds}")
     report = Report("contention", args, COLUMNS)
     ph.require_memory(comm, 6 * max(args.sizes), "the messages")
     machine = ph.detect_machine(comm, args.machine, hosts=args.hosts, nodes=args.nodes)

@@ -20,7 +20,7 @@ import pgashalo as ph
 from pgashalo import flow
 from pgashalo.plan.engine import simulated_latency
 
-from .report import Report, Row, add_output_arguments, positive
+from .report import Report, Row, add_output_arguments, positive, repetitions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -58,7 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--workers", type=positive, default=0, help="Poisson's threads on each rank (default: none)"
     )
     add("-n", type=positive, default=4096, help="the rows and columns of Cannon's matrices")
-    add("--repeats", type=positive, help="samples for each median (default: 21; Cannon 3)")
+    add("--repeats", type=repetitions, help="samples for each median (default: 21; Cannon 3)")
     add_output_arguments(parser)
 
 
@@ -255,6 +255,10 @@ def run(args: argparse.Namespace) -> int:
     if "cannon" in (args.only or ()) and not square:
         raise ph.Error(f"Cannon's product needs a square number of ranks, such as 4, not {size}")
     report, parts, repeats = Report("flow", args, COLUMNS), args.only or PARTS, args.repeats or 21
+    if "poisson" in parts:
+        ph.require_memory(None, 3 * 8 * args.edge**3 // size, "Poisson's fields")
+    if "cannon" in parts and square:
+        ph.require_memory(None, 5 * 8 * args.n**2 // size, "Cannon's matrices")
     if "overhead" in parts:
         for workers, blocks, ghosts in itertools.product((0, 2), (1, 4, 64), (0, 1)):
             report.add(_overhead(blocks, ghosts, workers, repeats))

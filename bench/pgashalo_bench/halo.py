@@ -16,9 +16,10 @@ from mpi4py import MPI
 
 import pgashalo as ph
 
+from . import halo_in_c
 from .halo_case import AXES, Block, Exchanger, measure
 from .halo_peers import PEERS
-from .report import Report, Row, add_output_arguments, positive
+from .report import Report, Row, add_output_arguments, duration, positive, repetitions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -45,10 +46,12 @@ VARIANTS: dict[str, tuple[str, Callable[[Block, ExitStack], Exchanger]]] = {
     "p2p": ("p2p", partial(ours, transport="p2p")),
     # The same cells, copied within each rank's own block: no exchange can do less.
     "floor": ("floor", partial(ours, transport="auto")),
+    "c": ("C", halo_in_c.two_sided),
     **PEERS,
 }
 BURST = 200  # updates in a sample, with --back-to-back
-PEER_PACKAGES = tuple(dict.fromkeys(package for package, _ in PEERS.values()))
+PEER_PACKAGES = ("C", *(package for package, _ in PEERS.values()))
+BESIDE_C = {"pgashalo": "over_C", "rma": "rma_over_C", "p2p": "p2p_over_C"}  # their ratios' names
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -62,10 +65,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help=f"from {', '.join(VARIANTS)} (default: all that are installed, except rma and p2p)",
     )
-    parser.add_argument("--seconds", type=float, default=0.1, help="the timed part of each run")
+    parser.add_argument("--seconds", type=duration, default=0.1, help="the timed part of each run")
     parser.add_argument(
         "--repeats",
-        type=positive,
+        type=repetitions,
         default=1,
         help="runs of each variant, in turns: for noisy hosts",
     )
@@ -78,7 +81,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _lacking(name: str) -> str | None:
-    """What a variant needs that is not here."""
+    """What a variant needs that is not here. Collective."""
+    if name == "c":
+        return halo_in_c.lacking()
     if (
         name == "alltoallw-init"
         and MPI.Get_version() < (4, 0)
@@ -128,12 +133,16 @@ def run(args: argparse.Namespace) -> int:
     ph.require_memory(world, largest, "the largest case")
 
     groups = list(dict.fromkeys(VARIANTS[name][0] for name in names))
-    columns = {"split": "d", "comps": "d", "edge": "d"} | dict.fromkeys([*groups, "speedup"], ".2f")
+    ratios = {"speedup": ("mpi4py", "pgashalo")} | {n: ("C", g) for g, n in BESIDE_C.items()}
+    ratios = {name: pair for name, pair in ratios.items() if {*pair} <= {*groups}}
+    columns = {"split": "d", "comps": "d", "edge": "d"} | dict.fromkeys([*groups, *ratios], ".2f")
     report = Report("halo", args, columns)
     report.say(
         f"Microseconds for one update on {world.size} ranks, each library at its best. "
-        "The speedup is mpi4py's time over pgashalo's."
+        "The speedup is mpi4py's time over pgashalo's, and over_C that of two-sided MPI in C."
     )
+    if not args.variants and "c" not in names:
+        report.say(f"The peer in C needs {_lacking('c')}.")
     for axis in args.split_axes:
         comm = world.Create_cart([world.size if a == axis else 1 for a in AXES], [True] * 3)
         for components, edge in itertools.product(args.components, args.edges):
@@ -145,17 +154,17 @@ def run(args: argparse.Namespace) -> int:
                 row[group] = min(
                     r["median_us"] for n, r in results.items() if VARIANTS[n][0] == group
                 )
-            if "mpi4py" in row and "pgashalo" in row:
-                row["speedup"] = row["mpi4py"] / row["pgashalo"]
+            row |= {name: row[theirs] / row[our] for name, (theirs, our) in ratios.items()}
             report.add(row | {"variants": results})
         comm.Free()
 
-    summary = {}
-    if speedups := [row["speedup"] for row in report.rows if "speedup" in row]:
-        summary = {"geometric_mean": statistics.geometric_mean(speedups), "least": min(speedups)}
-        report.say(
-            "Speedup: geometric mean {geometric_mean:.2f}, least {least:.2f}".format(**summary)
-        )
+    summary: dict[str, Any] = {}
+    for name in ratios:
+        values = [row[name] for row in report.rows]
+        mean, least, most = statistics.geometric_mean(values), min(values), max(values)
+        report.say(f"{name}: geometric mean {mean:.2f}, from {least:.2f} to {most:.2f}")
+        figures = {"geometric_mean": mean, "least": least, "most": most}
+        summary |= figures if name == "speedup" else {name: figures}
     report.finish(partial(_draw, groups), **summary)
     wrong = {name for row in report.rows for name, r in row["variants"].items() if not r["ok"]}
     if wrong:

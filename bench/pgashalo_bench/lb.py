@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import itertools
 import math
 import re
 import shlex
@@ -16,14 +17,13 @@ from typing import TYPE_CHECKING, Any
 
 import ludwig_lb as lb
 import numpy as np
-from ludwig_lb.inputs.syntax import Input
-from ludwig_lb.reading import configure
 
 import pgashalo as ph
 
+from .lb_cases import CASES, SITE_BYTES, Case
 from .lb_exchanges import PlaneExchange, by_datatypes, by_segments
-from .outside import ludwig_seconds, others_asleep, output_of
-from .report import Report, Row, add_output_arguments, positive
+from .outside import forget_peak, others_asleep, output_of, peak_bytes, run_ludwig
+from .report import Report, Row, add_output_arguments, positive, repetitions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -31,39 +31,8 @@ if TYPE_CHECKING:
 
 EXCHANGES = {"datatypes": by_datatypes, "segments": by_segments, "windows": None}
 UPDATES = 5e6  # site updates in a timing, for each rank
-LUDWIG_UPDATES = 5e6
-
-FLUID = {
-    "free_energy": "none",
-    "viscosity": "0.1",
-    "distribution_initialisation": "1d_poiseuille",
-    "distribution_poiseuille_umax": "0.002_0.003_0.004",
-    "lb_halo_scheme": "lb_halo_reduced",
-    "freq_statistics": "1000000",
-    "config_at_end": "no",
-}
-WALLS = {"boundary_walls": "0_0_1", "periodicity": "1_1_0"}
-CASES: dict[str, dict[str, str]] = {
-    "periodic": {},
-    "trt": {"lb_relaxation_scheme": "trt"},
-    "walls": WALLS,
-    "box": {"boundary_walls": "1_1_1", "periodicity": "0_0_0"},
-    "moving": WALLS | {"boundary_speed_top": "0.01"},
-    "slip": WALLS | {"boundary_walls_slip_fraction_top": "0.0_0.0_0.5"},
-    "spheres": {"porous_media_init": "simple_cubic", "porous_media_acell": "16"},  # 51% solid
-    "random": {"porous_media_file": "yes"},  # each site is solid with the chance 1/2
-    "binary": {
-        "free_energy": "symmetric",
-        "symmetric_a": "-0.0625",
-        "symmetric_b": "0.0625",
-        "symmetric_kappa": "0.04",
-        "mobility": "0.15",
-        "phi_initialisation": "spinodal",
-        "fd_gradient_calculation": "3d_27pt_fluid",
-        "fd_advection_scheme_order": "2",
-    },
-}
-BESIDE_LUDWIG = ("periodic", "binary")
+PERIODIC = CASES["periodic"]
+MEGABYTE = 1e6
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -71,8 +40,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--edges", type=positive, nargs="+", help="default: 192 64 32 16; with --cases, 128 64")
     add("--ranks", type=positive, nargs="+", help="to scale over (default: powers of 2, and all)")
-    add("--steps", type=positive, help="in each timing (default: by the size)")
-    add("--repeats", type=positive, default=9, help="timings of which to take the median")
+    add("--steps", type=repetitions, help="in each timing (default: by the size)")
+    add("--repeats", type=repetitions, default=9, help="timings of which to take the median")
     add(
         "--cases",
         nargs="*",
@@ -82,22 +51,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--ludwig", metavar="COMMAND", help="starts Ludwig on as many ranks: 'mpirun -n 2 /L.exe'")
     add("--lbmpy", metavar="PYTHON", help="an interpreter that has lbmpy")
+    add("--peer-runs", type=repetitions, default=2, help="Ludwig's, of which the best counts")
     add_output_arguments(parser)
-
-
-def input_text(case: str, edge: int) -> str:
-    steps = max(3, int(LUDWIG_UPDATES / edge**3))
-    keys = {"size": f"{edge}_{edge}_{edge}", "N_cycles": steps} | FLUID | CASES[case]
-    return "".join(f"{key} {value}\n" for key, value in keys.items())
-
-
-def simulation_of(case: str, edge: int, comm: MPI.Intracomm) -> lb.Simulation:
-    def coin_tosses(grid: ph.Grid) -> Any:
-        random = np.random.default_rng(comm.rank)
-        return random.integers(0, 2, grid.local_shape, np.uint8), None, None
-
-    config = configure(Input(input_text(case, edge), f"the case {case}"))
-    return lb.Simulation(config, comm, "auto", porous=coin_tosses)
 
 
 def timed(simulation: lb.Simulation, steps: int | None) -> tuple[float, float]:
@@ -121,7 +76,7 @@ def exchanges_of(simulation: lb.Simulation, cleanup: ExitStack) -> dict[str, Any
 
 def check_exchanges(comm: MPI.Intracomm, edge: int) -> None:
     """Raise unless all the exchanges lead to the same populations."""
-    with simulation_of("periodic", edge, comm) as simulation, ExitStack() as cleanup:
+    with PERIODIC.simulation(edge, comm) as simulation, ExitStack() as cleanup:
         start, results = simulation.local("dist"), []
         for exchange in exchanges_of(simulation, cleanup).values():
             simulation.system.fluid.f.halo = exchange
@@ -135,7 +90,7 @@ def check_exchanges(comm: MPI.Intracomm, edge: int) -> None:
 def scaling_rows(comm: MPI.Intracomm, edge: int, args: argparse.Namespace) -> list[Row]:
     """Time the exchanges in turns, on one lattice."""
     samples: dict[str, list[tuple[float, float]]] = {name: [] for name in EXCHANGES}
-    with simulation_of("periodic", edge, comm) as simulation, ExitStack() as cleanup:
+    with PERIODIC.simulation(edge, comm) as simulation, ExitStack() as cleanup:
         exchanges = exchanges_of(simulation, cleanup)
         for _ in range(args.repeats):
             for name, exchange in exchanges.items():
@@ -198,53 +153,60 @@ def draw_scaling(figure: Figure, rows: Sequence[Row]) -> None:
     panels[0, 0].legend()
 
 
-def peers(case: str, edge: int, args: argparse.Namespace) -> dict[str, float]:
-    """On rank 0, the MLUPS of the peers that were asked for."""
+def peers(case: Case, edge: int, args: argparse.Namespace) -> dict[str, float]:
+    """On rank 0, the MLUPS of the peers that were asked for, and Ludwig's memory."""
     world, found = ph.world(), {}
     with others_asleep() as cores:
-        if world.rank == 0 and args.ludwig and case in BESIDE_LUDWIG:
+        if world.rank == 0 and args.ludwig and case.ludwig:
             with tempfile.TemporaryDirectory(dir=".") as folder:
-                Path(folder, "input").write_text(input_text(case, edge))
-                seconds = [ludwig_seconds(args.ludwig, Path(folder), cores) for _ in range(2)]
-            found["ludwig"] = edge**3 / min(seconds) / 1e6
-        if world.rank == 0 and args.lbmpy and case == "periodic":
+                Path(folder, "input").write_text(case.text(edge))
+                runs = [run_ludwig(args.ludwig, Path(folder), cores) for _ in range(args.peer_runs)]
+            seconds, memory = min(runs)
+            found |= {"ludwig": edge**3 / seconds / 1e6, "ludwig_MB": memory / MEGABYTE}
+        if world.rank == 0 and args.lbmpy and case is PERIODIC:
             script = Path(__file__).with_name("lbmpy_kernel.py")
             command = shlex.join([args.lbmpy, "-P", str(script), str(edge)])
-            text = output_of("--lbmpy", command, Path(), cores, threads=world.size)
+            text, _ = output_of("--lbmpy", command, Path(), cores, world.size * ph.kernel_threads())
             if not (rates := re.findall(r"(\S+) MLUPS", text)):
                 raise ph.Error(f"--lbmpy: {command} printed no speed")
             found["lbmpy"] = max(map(float, rates))
     return found
 
 
-def case_row(case: str, periodic: lb.Simulation, args: argparse.Namespace) -> Row:
-    """Time a case in turns with the periodic fluid, and then the peers."""
-    edge, pairs = periodic.config.size[0], []
+def case_figures(case: Case, edge: int, args: argparse.Namespace) -> dict[str, float]:
+    """A case's memory, and its speed in turns with the periodic fluid."""
+    world, pairs = ph.world(), []
     with ExitStack() as cleanup:
-        simulation = periodic
-        if CASES[case]:
-            simulation = cleanup.enter_context(simulation_of(case, edge, ph.world()))
+        forget_peak()
+        periodic = simulation = cleanup.enter_context(case.simulation(edge, world))
         simulation.step(2)
+        memory = world.allreduce(peak_bytes())
+        if case is not PERIODIC:
+            periodic = cleanup.enter_context(PERIODIC.simulation(edge, world))
+            periodic.step(2)
         for _ in range(args.repeats):
-            mlups = timed(simulation, args.steps)[0]
-            pairs.append((mlups, mlups / timed(periodic, args.steps)[0] if CASES[case] else 1.0))
+            if case.afresh:
+                with case.simulation(edge, world) as fresh:
+                    mlups = timed(fresh, args.steps or fresh.config.steps)[0]
+            else:
+                mlups = timed(simulation, args.steps)[0]
+            plain = mlups if case is PERIODIC else timed(periodic, args.steps)[0]
+            pairs.append((mlups, mlups / plain))
     mlups, share = map(median, zip(*pairs, strict=True))
-    row = {"case": case, "edge": edge, "mlups": mlups, "of_periodic": share}
-    for peer, theirs in peers(case, edge, args).items():
-        row |= {peer: theirs, f"over_{peer}": mlups / theirs}
-    return row
+    return {"mlups": mlups, "of_periodic": share, "MB": memory / MEGABYTE}
 
 
 def cases(args: argparse.Namespace) -> None:
-    columns = {"case": "", "edge": "d", "mlups": ".1f", "of_periodic": ".0%"}
-    for peer in filter(vars(args).get, ("ludwig", "lbmpy")):
-        columns |= {peer: ".1f", f"over_{peer}": ".2f"}
-    report = Report("lb", args, columns)
-    for edge in args.edges or [128, 64]:
-        with simulation_of("periodic", edge, ph.world()) as periodic:
-            for case in args.cases or CASES:
-                report.add(case_row(case, periodic, args))
-    report.finish(draw_cases)
+    columns = {"case": "", "edge": "d", "mlups": ".1f", "of_periodic": ".0%", "MB": ".0f"}
+    asked = [peer for peer in ("ludwig", "lbmpy") if vars(args)[peer]]
+    for peer in asked:
+        columns |= {peer: ".2f", f"over_{peer}": ".2f"}
+    report = Report("lb", args, columns | ({"ludwig_MB": ".0f"} if args.ludwig else {}))
+    for edge, name in itertools.product(args.edges or [128, 64], args.cases or CASES):
+        row = case_figures(CASES[name], edge, args) | peers(CASES[name], edge, args)
+        row |= {f"over_{peer}": row["mlups"] / row[peer] for peer in asked if peer in row}
+        report.add({"case": name, "edge": edge, **row})
+    report.finish(draw_cases, threads=ph.kernel_threads())
 
 
 def draw_cases(figure: Figure, rows: Sequence[Row]) -> None:
@@ -258,8 +220,10 @@ def run(args: argparse.Namespace) -> int:
     """Print the table of scaling, or that of the cases."""
     if args.edges and min(args.edges) < 2:
         raise ph.Error("--edges start at 2")
+    if args.edges:
+        ph.require_memory(None, SITE_BYTES * max(args.edges) ** 3 // ph.world().size, "--edges")
     if args.cases is None and (args.ludwig or args.lbmpy):
-        args.cases = BESIDE_LUDWIG
+        args.cases = [name for name, case in CASES.items() if case.ludwig]
     if args.cases is not None and args.ranks:
         raise ph.Error("--ranks is for scaling; the cases and the peers run on the whole job")
     (scaling if args.cases is None else cases)(args)

@@ -8,9 +8,8 @@ import math
 import os
 import re
 import subprocess
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from statistics import median
 from typing import TYPE_CHECKING, Any
@@ -23,7 +22,8 @@ from lulesh.run import run as run_lulesh
 
 import pgashalo as ph
 
-from .report import Report, Row, add_output_arguments, positive
+from .outside import others_asleep
+from .report import Report, Row, add_output_arguments, positive, repetitions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -45,25 +45,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--edge", type=positive, nargs="+", default=[30, 60], help="global edges (default: 30 60)")
     add("-s", dest="size", type=positive, default=30, help="edge per rank for weak scaling")
     add("--ranks", type=positive, nargs="+", help="rank counts (default: powers of 2, and all)")
-    add("-i", dest="cycles", type=positive, help="cycles (default: 100 at edge 30, at least 20)")
+    add("-i", dest="cycles", type=repetitions, help="cycles (default: 100 at edge 30, at least 20)")
     add_region_arguments(parser)
-    add("--repeats", type=positive, default=3, help="runs of which to take the median")
+    add("--repeats", type=repetitions, default=3, help="runs of which to take the median")
     add("--transport", choices=["auto", "shm", "rma", "p2p"], help="how the halos move")
     add("--reference", type=Path, metavar="PATH", help="a serial LULESH 2.0, to time on 1 rank")
     add("--reference-openmp", type=Path, metavar="PATH", help="one with OpenMP, for the others")
     add_output_arguments(parser)
-
-
-@contextmanager
-def _others_asleep() -> Iterator[None]:
-    """A step of all ranks, in which those with nothing to do leave their cores to the rest."""
-    with ph.together():
-        try:
-            yield
-        finally:
-            request = ph.world().Ibarrier()
-            while not request.Test():
-                time.sleep(0.01)
 
 
 def _cycles(args: argparse.Namespace, edge: int) -> int:
@@ -78,7 +66,7 @@ def _time_lulesh(
     settings = {"iterations": cycles, "quiet": True, "transport": args.transport}
     options = Options(problem, ranks, schedule=ph.Schedule(**changes), **settings)
     team = world.Split(world.rank < ranks)
-    with _others_asleep():
+    with others_asleep():
         if world.rank < ranks:
             with closing(open_job(options, team)) as job:
                 results = run_lulesh(options, job)
@@ -137,7 +125,7 @@ def _scaling_point(args: argparse.Namespace, ranks: int, edge: int) -> Sample:
     samples = []
     for _ in range(args.repeats):
         ours = _time_lulesh(args, _problem(args, edge, ranks), ranks, _cycles(args, edge))
-        with _others_asleep():
+        with others_asleep():
             if ours:
                 updates, phase = ours.cycles * edge**3 / 1e6, ours.phases[0]
                 sample = {"cycles": ours.cycles, "Mzones/s": updates / ours.elapsed}
@@ -255,5 +243,7 @@ def run(args: argparse.Namespace) -> int:
                 raise ph.Error("the reference can neither resize nor rebalance")
             if comm.rank == 0 and not (path.is_file() and os.access(path, os.X_OK)):
                 raise ph.Error(f"the reference {path} is not an executable file")
+    largest = max(*args.edge, args.size if study is _scaling else 1)
+    ph.require_memory(comm, 8 * largest**3 // comm.size, f"even one field at edge {largest}")
     study(args, counts)
     return 0

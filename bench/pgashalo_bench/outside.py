@@ -7,12 +7,14 @@ import re
 import shlex
 import subprocess
 import time
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pgashalo as ph
 
+SAMPLE_SECONDS = 0.1  # between looks at a job's memory
 OF_THIS_JOB = re.compile(r"PMIX?_|HYDRA_|HYDI_|MPI_LOCAL|MPIR_|OMPI_(?!ALLOW)|PRTE_")
 
 
@@ -30,33 +32,63 @@ def others_asleep() -> Iterator[set[int]]:
                 time.sleep(0.02)
 
 
-def output_of(option: str, command: str, folder: Path, cores: set[int], threads: int = 1) -> str:
-    """What the `command` that the user gave as `option` prints, as a job apart from this one."""
+def peak_bytes(process: int | str = "self") -> int:
+    """The most memory that a process has had resident, or 0 if it has ended."""
+    with suppress(OSError):
+        if found := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text()):
+            return 1024 * int(found[1])
+    return 0
+
+
+def forget_peak() -> None:
+    """Make `peak_bytes` start again from what this process holds now."""
+    with suppress(OSError):
+        Path("/proc/self/clear_refs").write_text("5")
+
+
+def _family(process: int) -> Iterator[int]:
+    yield process
+    with suppress(OSError):
+        for child in Path(f"/proc/{process}/task/{process}/children").read_text().split():
+            yield from _family(int(child))
+
+
+def output_of(
+    option: str, command: str, folder: Path, cores: set[int], threads: int = 1
+) -> tuple[str, int]:
+    """What the `command` that the user gave as `option` prints, as a job apart from this one; and
+    the sum of the peak memory of its processes on this node."""
     environment = {name: value for name, value in os.environ.items() if not OF_THIS_JOB.match(name)}
-    own_cores = os.sched_getaffinity(0)
+    own_cores, peaks = os.sched_getaffinity(0), defaultdict[int, int](int)
     os.sched_setaffinity(0, cores)
     try:
-        done = subprocess.run(
+        job = subprocess.Popen(
             shlex.split(command),
             cwd=folder,
             env=environment | {"OMP_NUM_THREADS": str(threads)},
             stdin=subprocess.DEVNULL,
-            capture_output=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
             text=True,
         )
     except OSError as error:
         raise ph.Error(f"{option}: cannot run {command}: {error.strerror}") from None
     finally:
         os.sched_setaffinity(0, own_cores)
-    if done.returncode:
-        raise ph.Error(f"{option}: {command} failed: {(done.stdout + done.stderr)[-500:]}")
-    return done.stdout
+    while job.returncode is None:
+        for process in _family(job.pid):
+            peaks[process] = max(peaks[process], peak_bytes(process))
+        with suppress(subprocess.TimeoutExpired):
+            text = job.communicate(timeout=SAMPLE_SECONDS)[0]
+    if job.returncode:
+        raise ph.Error(f"{option}: {command} failed: {text[-500:]}")
+    return text, sum(peaks.values())
 
 
-def ludwig_seconds(command: str, folder: Path, cores: set[int]) -> float:
-    """Ludwig's time for a step, from its own timer."""
-    text = output_of("--ludwig", command, folder, cores)
+def run_ludwig(command: str, folder: Path, cores: set[int]) -> tuple[float, int]:
+    """Ludwig's time for a step, from its own timer, and its memory."""
+    text, memory = output_of("--ludwig", command, folder, cores)
     found = re.search(r"Time step loop:(?: +\S+){3} +(\S+)", text)
     if not found or "finished normally" not in text:
         raise ph.Error(f"--ludwig: {command} failed: {text[-500:]}")
-    return float(found[1])
+    return float(found[1]), memory

@@ -5,27 +5,58 @@ from __future__ import annotations
 import argparse
 import importlib.util
 import json
+import platform
+import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from mpi4py import MPI
+
 import pgashalo as ph
-from pgashalo.runtime.mpi import library_name
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # keys may be added, but those that were written once keep their meaning
+LARGEST_SIZE, LARGEST_COUNT, LONGEST_SECONDS = 10**12, 10**6, 3600
 
 Row = Mapping[str, Any]
 
 
-def positive(text: str) -> int:
-    """An argparse type for counts and sizes."""
-    if not text.isdigit() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"must be a positive integer, not {text!r}")
+def _up_to(most: int, text: str) -> int:
+    if not text.isdecimal() or len(text) > len(str(most)) or not 1 <= int(text) <= most:
+        raise argparse.ArgumentTypeError(f"must be a positive integer up to {most:,}, not {text!r}")
     return int(text)
+
+
+def positive(text: str) -> int:
+    """An argparse type for sizes."""
+    return _up_to(LARGEST_SIZE, text)
+
+
+def repetitions(text: str) -> int:
+    """An argparse type for numbers of steps and repeats."""
+    return _up_to(LARGEST_COUNT, text)
+
+
+def duration(text: str) -> float:
+    """An argparse type for the length of a timing."""
+    if not 0 <= float(text) <= LONGEST_SECONDS:
+        raise argparse.ArgumentTypeError(f"must be 0 to {LONGEST_SECONDS} seconds, not {text!r}")
+    return float(text)
+
+
+def _about() -> dict[str, Any]:
+    """What the figures were measured on."""
+    vendor, version = MPI.get_vendor()
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return {
+        "mpi": f"{vendor} {'.'.join(map(str, version))}",
+        "ranks": ph.world().size,
+        "processor": model[1] if model else platform.machine(),
+    }
 
 
 def add_output_arguments(parser: argparse.ArgumentParser) -> None:
@@ -82,7 +113,7 @@ class Report:
         """Write the JSON, with `summary` beside the rows, and let `draw` fill the plot."""
         with ph.together():
             if self._root and self._json:
-                about = {"benchmark": self._name, "mpi": library_name(), "ranks": ph.world().size}
+                about = {"benchmark": self._name, **_about()}
                 result = {"version": FORMAT_VERSION, **about, **summary, "rows": self.rows}
                 text = json.dumps(result, indent=1) + "\n"
                 if self._json == "-":

@@ -1,17 +1,15 @@
-"""Latency and bandwidth by message size: write-notify on each transport, beside Send and Recv.
+"""Latency, bandwidth, message rate and overlap by size: write-notify beside MPI's messages.
 
-The first rank and the last play ping-pong. Each sends back the very bytes that it has received,
-so that they really cross between the two, and do not just sit in one core's cache.
+For latency the first rank and the last play ping-pong. Each sends back the very bytes that it has
+received, so that they really cross between the two, and do not just sit in one core's cache.
 """
 
 from __future__ import annotations
 
 import argparse
-import statistics
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
-from time import perf_counter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -20,13 +18,26 @@ from numpy.typing import NDArray
 
 import pgashalo as ph
 
-from .report import Report, Row, add_output_arguments, positive
+from . import streams
+from .report import Report, Row, add_output_arguments, duration, positive, repetitions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 SIZES = [1 << k for k in range(3, 25)]
-BATCHES, WARMUP = 9, 3
+WINDOW_BYTES = 64 << 20  # a window of large transfers is cut to this
+
+# name: (what is measured, the figures of the table with their formats and their axes' labels)
+TIME, BANDWIDTH = ("us", ".2f", "latency, µs"), ("GB/s", ".3f", "bandwidth, GB/s")
+RATE = ("M/s", ".3f", "million messages a second")
+ROUND, HIDDEN = ("us", ".2f", "a transfer and its answer, µs"), ("overlap", ".0%", "share hidden")
+PATTERNS = {
+    "latency": ("Latency (half a round trip) and bandwidth", [TIME, BANDWIDTH]),
+    "bandwidth": ("Bandwidth with a window of transfers in flight", [BANDWIDTH]),
+    "bidirectional": ("The sum of both directions' bandwidth, with windows", [BANDWIDTH]),
+    "rate": ("The sum of the pairs' message rates, with windows", [RATE, BANDWIDTH]),
+    "overlap": ("A transfer each way, and the share of it that work hides", [ROUND, HIDDEN]),
+}
 
 
 class Player(NamedTuple):
@@ -76,15 +87,17 @@ VARIANTS: dict[str, tuple[str, Callable[[MPI.Intracomm, int, ExitStack], Player]
     "shm": ("write_notify in shared memory", partial(write_notify, "shm")),
     "rma": ("write_notify by MPI RMA", partial(write_notify, "rma")),
     "p2p": ("a two-sided Plan", two_sided_plans),
-    "mpi": ("mpi4py's Send/Recv", send_recv),
+    "mpi": ("mpi4py's messages", send_recv),
 }
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
+    add("--pattern", choices=PATTERNS, default="latency", help="as in the OSU benchmarks")
+    add("--window", type=repetitions, default=64, help="transfers in flight (default: 64)")
     add("--sizes", nargs="+", type=positive, default=SIZES, metavar="BYTES", help="8 to 16 MiB")
     add("--variants", nargs="+", choices=VARIANTS, help="default: all that reach the last rank")
-    add("--seconds", type=float, default=0.05, help="the timed part of each case (default: 0.05)")
+    add("--seconds", type=duration, default=0.05, help="for each case (default: 0.05)")
     add_output_arguments(parser)
 
 
@@ -105,28 +118,40 @@ def measure(pair: MPI.Intracomm, player: Player, seconds: float) -> tuple[float,
             send()
         return right
 
-    def batch(trips: int) -> float:
-        pair.Barrier()
-        began = perf_counter()
-        for _ in range(trips):
-            first()
-            second()
-        return float(pair.allreduce(perf_counter() - began, MPI.MAX)) / trips
-
     right = checked_trip(1)
-    trips = max(1, int(seconds / BATCHES / min(batch(1) for _ in range(WARMUP))))
-    median = statistics.median(batch(trips) for _ in range(BATCHES))
+    median = streams.median_time(pair, seconds, first, second)
     return median / 2, pair.allreduce(checked_trip(2) and right, MPI.LAND)
 
 
-def _row(pair: MPI.Intracomm, names: Sequence[str], nbytes: int, seconds: float) -> Row:
+def _figures(
+    team: MPI.Intracomm, name: str, nbytes: int, args: argparse.Namespace, cleanup: ExitStack
+) -> tuple[dict[str, float], bool]:
+    """One variant's figures at one size, and whether its data was right."""
+    if args.pattern == "latency":
+        time, right = measure(team, VARIANTS[name][1](team, nbytes, cleanup), args.seconds)
+        return {"us": 1e6 * time, "GB/s": nbytes / time / 1e9}, right
+    pairs, both_ways = team.size // 2, args.pattern in ("bidirectional", "overlap")
+    window = 1 if args.pattern == "overlap" else max(1, min(args.window, WINDOW_BYTES // nbytes))
+    roles = both_ways or team.rank < pairs, both_ways or team.rank >= pairs
+    end = streams.End(team, (team.rank + pairs) % team.size, *roles, window, nbytes)
+    stream = streams.STREAMS[name](end, cleanup)
+    right = streams.delivers(end, stream, 1)
+    time = streams.median_time(team, args.seconds, stream.start, stream.finish)
+    rate = pairs * window * (1 + both_ways) / time
+    figures = {"us": 1e6 * time, "GB/s": rate * nbytes / 1e9, "M/s": rate / 1e6}
+    if args.pattern == "overlap":
+        figures["overlap"] = streams.overlap(team, stream, time, args.seconds)
+    return figures, streams.delivers(end, stream, 2) and right
+
+
+def _row(team: MPI.Intracomm, names: Sequence[str], nbytes: int, args: argparse.Namespace) -> Row:
     row: dict[str, Any] = {"bytes": nbytes}
     for name in names:
         with ExitStack() as cleanup:
-            time, right = measure(pair, VARIANTS[name][1](pair, nbytes, cleanup), seconds)
+            figures, right = _figures(team, name, nbytes, args, cleanup)
         if not right:
             raise ph.Error(f"wrong data from {VARIANTS[name][0]}, at {nbytes} bytes")
-        row |= {f"{name}_us": 1e6 * time, f"{name}_GB/s": nbytes / time / 1e9}
+        row |= {f"{name}_{unit}": figure for unit, figure in figures.items()}
     return row
 
 
@@ -134,42 +159,47 @@ def run(args: argparse.Namespace) -> int:
     world = ph.world()
     if world.size < 2:
         raise ph.Error("this benchmark needs two ranks: mpiexec -n 2 pgashalo-bench sizes")
-    if not 0 <= args.seconds < float("inf"):
-        raise ph.Error(f"--seconds must be a span of time, not {args.seconds}")
-    playing = world.rank in (0, world.size - 1)
+    pairs = world.size // 2 if args.pattern == "rate" else 1
+    playing = world.rank < pairs or world.rank >= world.size - pairs
     ph.require_memory(world, 4 * max(args.sizes) * playing, "the largest size")
     node = world.Split_type(MPI.COMM_TYPE_SHARED)
-    one_node = world.bcast(node.allreduce(int(playing)) == 2)
+    one_node = world.bcast(node.allreduce(int(playing)) == 2 * pairs)
     node.Free()
-    names = list(dict.fromkeys(args.variants or (n for n in VARIANTS if one_node or n != "shm")))
+    offered = [name for name in VARIANTS if args.pattern == "latency" or name in streams.STREAMS]
+    names = list(dict.fromkeys(args.variants or (n for n in offered if one_node or n != "shm")))
+    if unfit := set(names) - set(offered):
+        raise ph.Error(f"variant {unfit.pop()} has only --pattern latency")
 
-    columns = {"bytes": "d"} | {f"{name}_us": ".2f" for name in names}
-    report = Report("sizes", args, columns | {f"{name}_GB/s": ".3f" for name in names})
+    title, figures = PATTERNS[args.pattern]
+    columns = {f"{name}_{unit}": spec for unit, spec, _ in figures for name in names}
+    report = Report("sizes", args, {"bytes": "d"} | columns)
+    who = f"in {pairs} pairs" if pairs > 1 else f"between ranks 0 and {world.size - 1}"
     report.say(
-        f"Latency (half a round trip) and bandwidth between ranks 0 and {world.size - 1}, "
-        f"on {'one node' if one_node else 'two nodes'}.\n"
+        f"{title}, {who}, {'on one node' if one_node else 'across nodes'}.\n"
         + "; ".join(f"{name}: {VARIANTS[name][0]}" for name in names)
     )
-    pair = MPI.Intracomm(world.Split(int(playing)))
+    team = MPI.Intracomm(world.Split(int(playing)))
     with ph.together():  # where the other ranks sleep
         for nbytes in args.sizes if playing else ():
-            report.add(_row(pair, names, nbytes, args.seconds))
-    pair.Free()
-    report.finish(partial(_draw, names), nodes=1 if one_node else 2)
+            report.add(_row(team, names, nbytes, args))
+    team.Free()
+    about = {"nodes": 1 if one_node else 2, "pattern": args.pattern, "pairs": pairs}
+    report.finish(partial(_draw, names, figures), **about)
     return 0
 
 
-def _draw(names: Sequence[str], figure: Figure, rows: Sequence[Row]) -> None:
+def _draw(
+    names: Sequence[str], figures: Sequence[tuple[str, ...]], figure: Figure, rows: Sequence[Row]
+) -> None:
     figure.set_size_inches(9, 3.8)
-    panels = figure.subplots(1, 2)
+    panels = figure.subplots(1, len(figures), squeeze=False)[0]
     rows = sorted(rows, key=lambda row: row["bytes"])
     sizes = [row["bytes"] for row in rows]
-    labels = {"us": "latency, µs", "GB/s": "bandwidth, GB/s"}
-    for panel, (unit, label) in zip(panels, labels.items(), strict=True):
+    for panel, (unit, _, label) in zip(panels, figures, strict=True):
         for name in names:
             values = [row[f"{name}_{unit}"] for row in rows]
             style = "ks--" if name == "mpi" else "o-"
-            panel.loglog(sizes, values, style, label=VARIANTS[name][0], markersize=3)
-        panel.set(xlabel="bytes", ylabel=label)
+            panel.semilogx(sizes, values, style, label=VARIANTS[name][0], markersize=3)
+        panel.set(xlabel="bytes", ylabel=label, yscale="linear" if unit == "overlap" else "log")
         panel.grid(alpha=0.3)
     panels[0].legend()

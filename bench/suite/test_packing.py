@@ -7,9 +7,9 @@ from functools import partial
 
 import numpy as np
 import pytest
+from mpi4py import MPI
 
-from pgashalo.datatypes import CompiledMove, Moves, Strided
-from pgashalo.runtime.mpi import MPI
+import pgashalo as ph
 
 EDGE, LISTED_ROWS = 64, 10_000
 
@@ -34,19 +34,17 @@ class Cells:
         if axis is None:
             self.array = self.array.reshape(-1, components)
             self.index = np.sort(rng.choice(len(self.array), LISTED_ROWS, replace=False))
-            self.strided = Strided.of(self.array, self.index)
             part = element.Create_indexed_block(components, (components * self.index).tolist())
         else:
             self.index = tuple(slice(1, 2 if a == axis else EDGE + 1) for a in range(3))
-            self.strided = Strided.of(self.array[self.index])
-            part = element.Create_subarray(shape, self.strided.shape, (1, 1, 1, 0))
+            part = element.Create_subarray(shape, self.array[self.index].shape, (1, 1, 1, 0))
         self.datatype = part.Create_resized(0, self.array.nbytes).Commit()
-        self.buffer = np.zeros(self.strided.shape, dtype)
+        self.buffer = np.zeros_like(self.array[self.index], order="C")
 
 
 def pgashalo(cells, direction):
-    ends = [Strided.of(cells.buffer), cells.strided]
-    return Moves([CompiledMove.between(*(ends if direction == "pack" else ends[::-1]))]).run
+    ends = [[(0, [cells.array, 1, cells.datatype])], [(0, cells.buffer)]]
+    return ph.Plan(*(ends if direction == "pack" else ends[::-1]), comm=MPI.COMM_SELF).exchange
 
 
 def numpy(cells, direction):

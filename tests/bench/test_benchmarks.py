@@ -1,10 +1,11 @@
-"""`pgashalo-bench sizes`, and the suite that times the packing kernels."""
+"""`pgashalo-bench halo` and `sizes`, the limits of every benchmark, and the packing suite."""
 
+import contextlib
 import json
 import sys
 
 import pytest
-from launch import ROOT, mpirun
+from launch import ROOT, mpirun, on_ranks
 
 QUICK = ["sizes", "--sizes", "8", "100000", "--seconds", "0.001"]
 
@@ -13,9 +14,99 @@ def variants(row):
     return [key.removesuffix("_us") for key in row if key.endswith("_us")]
 
 
+def keeps_version_1(report):
+    """Whether all that release 0.1.0 wrote for this benchmark is still there, of the same type."""
+
+    def within(old, new):
+        if isinstance(old, dict):
+            return all(key in new and within(old[key], new[key]) for key in old)
+        return within(old[0], new[0]) if isinstance(old, list) else type(old) is type(new)
+
+    stored = ROOT / f"tests/bench/samples/{report['benchmark']}-version-1.json"
+    return report["version"] == 1 and within(json.loads(stored.read_text()), report)
+
+
+def test_halo_beside_its_peers(tmp_path):
+    options = ["--edges", 4, "--components", 2, "--seconds", 0.001, "--json"]
+    result = mpirun(2, "pgashalo-bench", "halo", *options, cwd=tmp_path)
+    report = json.loads(result.stdout)
+    assert [(row["split"], row["edge"]) for row in report["rows"]] == [(0, 4), (2, 4)]
+    for row in report["rows"]:
+        assert {"pgashalo", "wrapped", "floor", "persistent-26", "c"} <= row["variants"].keys()
+        assert all(variant["ok"] for variant in row["variants"].values())
+        assert row["over_C"] == row["C"] / row["pgashalo"]
+    assert report["over_C"]["least"] == min(row["over_C"] for row in report["rows"])
+    assert "geometric mean" in result.stderr and keeps_version_1(report)
+
+
+@pytest.mark.slow
+def test_halo_without_a_compiler_and_with_a_plot(tmp_path):
+    options = ["halo", "--edges", 4, "--components", 1, "--seconds", 0, "--plot", "halo.png"]
+    result = mpirun(2, "pgashalo-bench", *options, cwd=tmp_path, env={"MPICC": "false"})
+    assert "The peer in C needs this MPI's mpicc" in result.stdout
+    assert (tmp_path / "halo.png").read_bytes().startswith(b"\x89PNG")
+
+
+def patterns(folder):
+    from pgashalo_bench.cli import main
+
+    for pattern in ("bandwidth", "bidirectional", "rate", "overlap"):
+        output = ["--json", f"{folder}/{pattern}.json"]
+        assert main([*QUICK, "--pattern", pattern, "--window", "4", *output]) == 0
+
+
+@pytest.mark.parametrize("ranks", [2, pytest.param(5, marks=pytest.mark.slow)])
+def test_each_pattern_counts_what_it_moved(ranks, tmp_path):
+    on_ranks(ranks, patterns, str(tmp_path))
+    transfers = {"bandwidth": 4, "bidirectional": 8, "rate": 4 * (ranks // 2), "overlap": 2}
+    for pattern, count in transfers.items():
+        for row in json.loads((tmp_path / f"{pattern}.json").read_text())["rows"]:
+            assert variants(row) == ["shm", "rma", "mpi"]
+            assert row["rma_M/s"] == pytest.approx(count / row["rma_us"])
+            assert row["mpi_GB/s"] == pytest.approx(count * row["bytes"] / row["mpi_us"] / 1000)
+            assert ("shm_overlap" in row) == (pattern == "overlap")
+
+
+ABSURD = {
+    "halo --edges 100000": "largest case",
+    "halo --components 10000000000000": "up to 1,000,000,000,000",
+    "halo --seconds inf": "0 to 3600 seconds",
+    "halo --repeats 1000000000": "up to 1,000,000",
+    "sizes --sizes 1000000000000": "largest size",
+    "sizes --seconds nan": "0 to 3600 seconds",
+    "sizes --pattern rate --variants p2p": "only --pattern latency",
+    "contention --sizes 1000000000000": "the messages",
+    "lb --edges 16 100000": "--edges",
+    "lb --cases rock --edges 1000000000000": "--edges",
+    "colloids --edge 100000": "largest lattice",
+    "flow --edge 100000": "Poisson's fields",
+    "flow --only poisson --edge 8 --blocks 1000000000": "blocks",
+    "flow --only poisson --edge 8 --workers 1000000000": "workers",
+    "lulesh --edge 1000000": "edge",
+    "lulesh -s 1000000000000": "edge",
+}
+
+
+def absurd_requests():
+    from pgashalo_bench.cli import main
+
+    for words in ABSURD:
+        with contextlib.suppress(SystemExit):
+            assert main(words.split()) == 1
+
+
+def test_absurd_sizes_are_refused_at_once():
+    lines = on_ranks(2, absurd_requests, timeout=60).stderr.splitlines()
+    refusals = [line for line in lines if line.startswith("pgashalo-bench")]
+    for refusal, cause in zip(refusals, ABSURD.values(), strict=True):
+        assert cause in refusal
+
+
 def test_table_and_json(tmp_path):
     table = mpirun(2, "pgashalo-bench", *QUICK, "--json", "out.json", cwd=tmp_path).stdout
-    rows = json.loads((tmp_path / "out.json").read_text())["rows"]
+    report = json.loads((tmp_path / "out.json").read_text())
+    rows = report["rows"]
+    assert keeps_version_1(report)
     assert [row["bytes"] for row in rows] == [8, 100000]
     for row, line in zip(rows, table.splitlines()[-2:], strict=True):
         assert variants(row) == ["shm", "rma", "p2p", "mpi"]

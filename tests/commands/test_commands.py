@@ -1,6 +1,5 @@
 """`pgashalo info`, `pgashalo check` and `pgashalo-bench halo`."""
 
-import json
 import sys
 
 import pytest
@@ -39,18 +38,6 @@ def test_a_broken_exchange_is_caught(module, arguments, complaint):
     )
     result = mpirun(2, sys.executable, "-c", code, check=False)
     assert result.returncode != 0 and complaint in result.stdout + result.stderr
-
-
-def test_halo_benchmark(tmp_path):
-    options = ["--edges", 4, "--components", 2, "--seconds", 0.001, "--json", "--plot", "halo.png"]
-    result = mpirun(2, "pgashalo-bench", "halo", *options, cwd=tmp_path)
-    report = json.loads(result.stdout)
-    assert [(row["split"], row["edge"]) for row in report["rows"]] == [(0, 4), (2, 4)]
-    for row in report["rows"]:
-        assert {"pgashalo", "wrapped", "floor", "persistent-26"} <= row["variants"].keys()
-        assert all(variant["ok"] for variant in row["variants"].values())
-    assert "geometric mean" in result.stderr
-    assert (tmp_path / "halo.png").read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize(
