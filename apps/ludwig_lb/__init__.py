@@ -25,11 +25,12 @@ from .config import (
     Porous,
     Walls,
 )
-from .driver import Performance, prepare, run, write_restart
+from .driver import Performance, run
 from .errors import ColloidError, FileError, InputError, InputWarning
 from .files.colloids import write_spheres
-from .files.lattice import write_map
+from .files.maps import write_map
 from .files.paraview import write_paraview
+from .files.sets import write_restart
 from .models.binary.config import Arrhenius, Binary, InitialPhi
 from .models.lc_droplet.config import LiquidCrystalEmulsion
 from .models.liquid_crystal.config import Anchoring, InitialQ, LiquidCrystal
@@ -37,6 +38,8 @@ from .models.noise.config import Noise
 from .models.polar.config import PolarFluid
 from .models.shear.config import LeesEdwards
 from .reading import read_input
+from .rock.measure import Permeability, permeability
+from .starting import prepare
 
 if TYPE_CHECKING:
     from .simulation import Simulation
@@ -65,6 +68,7 @@ __all__ = [
     "OpenEnds",
     "Output",
     "Performance",
+    "Permeability",
     "PolarFluid",
     "Porous",
     "RandomSpheres",
@@ -74,6 +78,7 @@ __all__ = [
     "Sphere",
     "Walls",
     "Yukawa",
+    "permeability",
     "prepare",
     "read_input",
     "run",

@@ -1,37 +1,37 @@
-"""A whole run: starting from files, and the loop that steps, reports and writes."""
+"""A run's loop: it steps, reports, writes, and stops in time."""
 
 from __future__ import annotations
 
 import math
-import signal
-import threading
+import sys
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 import pgashalo as ph
 
+from . import stopping
 from .config import Config
-from .errors import FileError, blaming
-from .files import lattice
-from .files.colloids import read_colloids, starting_stem
-from .files.layout import Bytes, Reals
+from .errors import FileError
+from .files import sets
+from .files.access import output_folder, reporting
+from .files.budget import Budget, budget
 from .files.paraview import write_paraview
 from .progress import Progress
-from .reading import read_input
+from .steady import Steadiness, check_interval, sketches
+from .stopping import Deadline
 
 if TYPE_CHECKING:
     from mpi4py import MPI
 
     from .simulation import Simulation
 
-BATCH_SECONDS = 0.25  # between looks at signals and at the clock
+BATCH_SECONDS = 0.1  # between looks at signals and at the clock
 
 
 @dataclass(frozen=True)
@@ -44,146 +44,140 @@ class Performance:
     halo_share: float  # of the time, as a mean over the ranks
 
 
-class RestartRequest:
-    """Whether SIGUSR1 has asked this process for a restart set."""
+@dataclass(frozen=True)
+class Policy:
+    """What the command line adds to an input. Only rank 0 needs the deadline."""
 
-    pending = False
-
-    @classmethod
-    def note(cls, *_: object) -> None:
-        cls.pending = True
-
-    @classmethod
-    def take(cls) -> bool:
-        if pending := cls.pending:
-            cls.pending = False
-        return pending
-
-    @classmethod
-    @contextmanager
-    def listening(cls) -> Iterator[None]:
-        if threading.current_thread() is not threading.main_thread():
-            yield
-            return
-        previous = signal.signal(signal.SIGUSR1, cls.note)
-        try:
-            yield
-        finally:
-            signal.signal(signal.SIGUSR1, previous or signal.SIG_DFL)
+    resumable: bool = False  # whether every set is one to resume from exactly
+    keep: int | None = None
+    tolerance: float | None = None
+    deadline: Deadline | None = None
 
 
-def prepare(
-    config: Config | str | PathLike[str] = "input",
-    folder: str | PathLike[str] | Sequence[str | PathLike[str]] = ".",
-    *,
-    comm: MPI.Intracomm | None = None,
-    transport: str | None = None,
-    match_ludwig: bool = False,
-) -> Simulation:
-    """Collective: a Simulation of a Config or an input file, with the files that it starts from.
+class Verdict(NamedTuple):
+    """What rank 0 decides after a batch of steps."""
 
-    Those are the porous map, the particles, initial fields, or the restart set of `N_start`. They
-    are read from `folder`; of several folders, from the first that has them.
-    """
-    from .simulation import Simulation  # this starts MPI
-
-    if not isinstance(config, Config):
-        config = read_input(config, match_ludwig=match_ludwig)
-    ranks, step = comm or ph.world(), config.start
-    folders = [Path(f) for f in ([folder] if isinstance(folder, str | PathLike) else folder)]
-
-    def holding(stem: str) -> Path:
-        found = (f for f in folders if ranks.rank == 0 and any(f.glob(f"{stem}.[0-9]*")))
-        return Path(ranks.bcast(next(found, folders[0])))
-
-    def porous(grid: ph.Grid) -> tuple[Bytes, Reals | None, Reals | None]:
-        return lattice.read_map(grid, config, holding("map-000000000"))
-
-    particles = None
-    if config.colloids and config.colloids.spheres is None:
-        with blaming("colloid_init"):
-            particles = read_colloids(ranks, config, holding(starting_stem(step)))
-    with blaming("porous_media_file"):
-        simulation = Simulation(config, ranks, transport, match_ludwig, porous, colloids=particles)
-    saved = lattice.restart_quantities(config)
-    wanted = {name: "N_start" for name in saved if config.quantities[name].loaded}
-    if not step:
-        wanted = {k: v for physics in config.physics for k, v in physics.starting_files().items()}
-    if wanted:
-        first, key = next(iter(wanted.items()))
-        try:
-            with blaming(key):
-                source = holding(f"{config.quantities[first].stem}-{step:09d}")
-                lattice.read_quantities(simulation, source, list(wanted))
-        except FileError:
-            simulation.close()
-            raise
-    return simulation
-
-
-def write_restart(simulation: Simulation, folder: str | PathLike[str] = ".") -> None:
-    """Collective: write the files from which we, or Ludwig, can continue with `N_start`."""
-    quantities = lattice.restart_quantities(simulation.config)
-    quantities += ["colloids"] * bool(simulation.config.colloids)
-    lattice.write_quantities(simulation, Path(folder), quantities)
+    batch: int
+    save: bool
+    stop: str  # the reason, if the run must
+    trial: bool  # whether to time a restart set
 
 
 def run(simulation: Simulation, folder: str | PathLike[str] = ".") -> Performance:
     """Collective: step to the Config's last step, as the command does.
 
     Rank 0 prints the statistics, and the files that `config.output` asks for go to `folder`.
+    SIGTERM, unless the program handles it, writes a restart set and exits with the status 75.
     """
-    with RestartRequest.listening():
-        loop = Loop(simulation.config, Path(folder), simulation.time)
+    loop = Loop(simulation.config, Path(folder), simulation.time)
+    with stopping.listening(), loop.held:
+        loop.claim(simulation.grid.comm)
         loop.run(simulation)
-        return loop.performance
+    if loop.stopped:
+        sys.exit(stopping.UNFINISHED)
+    return loop.performance
 
 
 class Loop:
-    """The state of a run. In a `job`, it goes on with a new simulation after each change."""
+    """The state of a run. In a `job`, it goes on with a new simulation after each change.
 
-    def __init__(self, config: Config, folder: Path, first: int, job: ph.Job | None = None) -> None:
-        self.config, self.folder, self.first, self.job = config, folder, first, job
+    Rank 0 is there throughout, so it alone keeps the history and takes the decisions.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        folder: Path,
+        first: int,
+        job: ph.Job | None = None,
+        policy: Policy = Policy(),
+    ) -> None:
+        self.config, self.folder, self.first = config, folder, first
+        self.job, self.policy = job, policy
         self.last = config.start + config.steps
         self.progress = Progress(self.first, self.last, math.prod(config.size))
         self.steps, self.batch = 0, 1
-        self.seconds = 0.0
-        self.halo_seconds = 0.0
-        names = lattice.restart_quantities(config)
-        self.intervals = [(name, config.output.of(name).every) for name in names if name != "dist"]
-        if config.colloids:
-            self.intervals += [("colloids", every) for every in config.colloids.write_every]
+        self.seconds = self.halo_seconds = 0.0
+        self.intervals = sets.intervals(config)
+        self.steadiness = Steadiness(policy.tolerance) if policy.tolerance else None
+        self.held = ExitStack()  # the claim on the folder
+        self.resumed = self.steady = False
+        self.stopped = ""  # why the run ended unfinished, if it did
+
+    @property
+    def over(self) -> bool:
+        return bool(self.stopped) or self.steady or self.first + self.steps >= self.last
 
     def say(self, text: str) -> None:
         if self.simulation.grid.comm.rank == 0:
             self.progress.clear()
             print(text, flush=True)
 
+    def _budget(self, particles: int) -> Budget:
+        return budget(self.config, self.first, particles, self.policy.keep, self.policy.resumable)
+
+    def claim(self, comm: MPI.Intracomm) -> None:
+        """Collective: if the run writes, keep other jobs out of its folder until `held` ends."""
+        needs = self._budget(0)
+        with reporting(comm, self.folder):
+            if comm.rank == 0 and (needs.sets or needs.others):
+                self.held.enter_context(output_folder(self.folder).claim())
+
+    def resume(self, notes: dict[str, Any]) -> None:
+        """Go on from a set, with the notes that it has on the run."""
+        self.resumed = True
+        if self.steadiness and (saved := notes.get("steadiness")):
+            same = saved["tolerance"] == self.steadiness.tolerance
+            saved |= {} if same else {"tolerance": self.steadiness.tolerance, "passes": 0}
+            self.steadiness = Steadiness(**saved)
+            self.steady = self.steadiness.steady
+
     def run(self, simulation: Simulation) -> None:
         """Step to the end, or until the job is due to change."""
-        self.simulation, self.batch = simulation, 1
-        if simulation.time == self.first:
-            opening = simulation.statistics().strip()
-            self.say("\n".join([*simulation.notices(), f"Initial conditions.\n\n{opening}\n"]))
-            if self.config.output.paraview_every:
-                write_paraview(simulation, self.folder)
-            self.say("Starting time step loop.")
-            if not self.config.steps and self.config.output.restart_at_end:
-                self.write_restart()
-        while not (self.job and self.job.due(simulation.time, self.last)):
-            if simulation.time >= self.last:
-                break
-            requested = self.advance(self.next_stop() - simulation.time)
+        self.simulation, self.batch, comm = simulation, 1, simulation.grid.comm
+        self.budget = self._budget(sum(comm.allgather(len(simulation.local("colloids")))))
+        self.steps = simulation.time - self.first
+        if not self.steps:
+            self._open()
+        while not self.over and not (self.job and self.job.due(simulation.time, self.last)):
+            began = time.perf_counter()
+            verdict = self._advance(self._next_stop() - simulation.time)
+            self.steps = simulation.time - self.first
             for line in simulation.notices():
                 self.say(line)
-            self.report(requested)
-            if simulation.grid.comm.rank == 0:
+            self._report(verdict, began)
+            if comm.rank == 0:
                 self.progress.update(simulation.time)
         self.progress.clear()
-        if simulation.time >= self.last and (calibration := simulation.calibration()):
+        if self.over and not self.stopped and (calibration := simulation.calibration()):
             self.say(f"\n{calibration}")
-        self.steps = simulation.time - self.first
         del self.simulation  # so that a change can free its arrays
+
+    def _open(self) -> None:
+        simulation, output = self.simulation, self.config.output
+        if self.resumed and self.over:
+            self.say(f"The run is complete: it ended at step {self.first}.")
+            return
+        self._check_room()
+        opening = simulation.statistics().strip()
+        self.say("\n".join([*simulation.notices(), f"Initial conditions.\n\n{opening}\n"]))
+        if output.paraview_every and not self.resumed:
+            write_paraview(simulation, self.folder)
+        self.say("Starting time step loop.")
+        if self.over and output.restart_at_end:
+            self._write_restart()
+
+    def _check_room(self) -> None:
+        needs, comm, folder = self.budget, self.simulation.grid.comm, output_folder(self.folder)
+        with reporting(comm, self.folder):
+            if comm.rank == 0 and needs.sets:
+                folder.require_room(needs.restart, "the restart set", needs.largest_file)
+            if comm.rank == 0 and needs.total > (free := folder.free_bytes()):
+                cure = "; --keep bounds the restart sets" * (needs.sets > 2)
+                sys.stderr.write(
+                    f"ludwig-lb: warning: the run writes {ph.io.size_text(needs.total)}, but the "
+                    f"disk has {ph.io.size_text(free)} free, so it will stop early{cure}\n"
+                )
 
     @property
     def performance(self) -> Performance:
@@ -195,57 +189,112 @@ class Loop:
         mlups = self.steps * math.prod(self.config.size) / seconds / 1e6
         return Performance(self.steps, seconds, mlups, self.halo_seconds / seconds)
 
-    def next_stop(self) -> int:
+    def _next_stop(self) -> int:
         """The next step at which something is due, or the batch ends."""
         output, now = self.config.output, self.simulation.time
         intervals = [output.statistics_every, output.restart_every, output.paraview_every]
         intervals += [interval for _, interval in self.intervals]
+        intervals += [check_interval(self.config)] if self.steadiness else []
         due = [now + n - now % n for n in intervals if n > 0]
         due += [self.job.next_stop] if self.job else []
         return min(self.last, now + self.batch, *due)
 
-    def advance(self, steps: int) -> bool:
-        """Take some steps, and return whether any rank was asked for a restart set meanwhile."""
-        simulation = self.simulation
+    def _advance(self, steps: int) -> Verdict:
+        simulation, comm = self.simulation, self.simulation.grid.comm
         began, halo_before = time.perf_counter(), simulation.halo_seconds
         simulation.step(steps)
         seconds = time.perf_counter() - began
-        asked = RestartRequest.take() | bool(self.job and self.job.relayed())
-        mine = np.array([seconds, simulation.halo_seconds - halo_before, asked])
+        caught = stopping.take_signals() | (self.job.relayed() if self.job else set())
+        flags = [number in caught for number in stopping.SIGNALS]
+        mine = np.array([simulation.halo_seconds - halo_before, *flags])
         if self.job:
-            self.job.add_load(max(0.0, seconds - mine[1]))
-        total = np.empty_like(mine)
-        comm = simulation.grid.comm
-        comm.Allreduce(mine, total)
+            self.job.add_load(max(0.0, seconds - mine[0]))
+        comm.Allreduce(mine, total := np.empty_like(mine))
         # The ranks finish within a step of each other, and the slowest sets the pace.
         self.seconds += time.perf_counter() - began
-        self.halo_seconds += total[1] / comm.size
-        self.batch = comm.bcast(max(1, min(8 * self.batch, int(BATCH_SECONDS * steps / seconds))))
-        return bool(total[2])
+        self.halo_seconds += total[0] / comm.size
+        caught = {
+            number for number, count in zip(stopping.SIGNALS, total[1:], strict=True) if count
+        }
+        stop, trial = (
+            next((number.name for number in stopping.STOPS if number in caught), ""),
+            False,
+        )
+        if deadline := self.policy.deadline:
+            deadline.note_round(seconds)
+            stop = stop or "the time limit" * deadline.near
+            trial = deadline.wants_trial(self.budget.restart)
+        batch = max(1, min(8 * self.batch, int(BATCH_SECONDS * steps / seconds)))
+        verdict: Verdict = comm.bcast(Verdict(batch, stopping.SAVE in caught, stop, trial))
+        self.batch = verdict.batch
+        return verdict
 
-    def write_restart(self) -> None:
-        write_restart(self.simulation, self.folder)
-        self.say(f"Wrote the restart set of step {self.simulation.time}.")
-
-    def report(self, requested: bool) -> None:
+    def _report(self, verdict: Verdict, began: float) -> None:
         """Write and print what is due at this step."""
         simulation, output = self.simulation, self.config.output
-        step = simulation.time
+        step, comm = simulation.time, simulation.grid.comm
 
         def due(interval: int) -> bool:
             return interval > 0 and step % interval == 0
 
-        ending = step == self.last
-        restart = requested or due(output.restart_every) or (ending and output.restart_at_end)
-        quantities = list({name: None for name, interval in self.intervals if due(interval)})
+        if self.steadiness and due(check_interval(self.config)):
+            self.steadiness.add(sketches(simulation))
+            self.steady = comm.bcast(self.steadiness.steady)
+        ending = self.over
+        self.stopped = "" if ending else verdict.stop
+        restart = verdict.save or bool(self.stopped) or due(output.restart_every)
+        restart |= ending and output.restart_at_end
+        names = list({name: None for name, interval in self.intervals if due(interval)})
+        frame, closing = due(output.paraview_every), due(output.statistics_every) or self.steady
+        if (names or frame) and self.budget.sets:
+            self._leave_room()
         # These raise on a NaN, even one that the last step has only just made.
-        statistics = simulation.statistics() if restart or due(output.statistics_every) else ""
-        if restart:
-            self.write_restart()
-        elif quantities:
-            lattice.write_quantities(simulation, self.folder, quantities)
-            self.say(f"Wrote {', '.join(quantities)} at step {step}.")
-        if due(output.paraview_every):
+        statistics = simulation.statistics() if restart or closing or verdict.trial else ""
+        if frame:  # before the set, since a run that resumes from that does not write it again
             write_paraview(simulation, self.folder)
-        if due(output.statistics_every):
+        if names and not restart:
+            sets.write_members(simulation, self.folder, names)
+            self.say(f"Wrote {', '.join(names)} at step {step}.")
+        if self.policy.deadline:
+            self.policy.deadline.note_round(time.perf_counter() - began)
+        if restart:
+            self._write_restart()
+        elif verdict.trial and not ending:
+            self._write_restart(trial=True)
+        if closing:
             self.say(f"\n{statistics.strip()}\n\nCompleted cycle {step}")
+
+    def _leave_room(self) -> None:
+        """Rather than let other output take the room of the restart set, write that and fail."""
+        comm, needed = self.simulation.grid.comm, self.budget.restart + self.budget.others_a_step
+        with reporting(comm, self.folder):
+            free = output_folder(self.folder).free_bytes() if comm.rank == 0 else 0
+        if comm.bcast(free < needed):
+            self.simulation.statistics()
+            self._write_restart()
+            raise FileError(
+                f"No space is left in {self.folder.resolve()} for more output: make room, and go "
+                f"on from the restart set of step {self.simulation.time} with --resume"
+            )
+
+    def _write_restart(self, trial: bool = False) -> None:
+        """Write a set. A `trial` is only timed, unless it shows that the run has to stop now."""
+        simulation, deadline, keep = self.simulation, self.policy.deadline, self.policy.keep
+        comm, step, began = simulation.grid.comm, simulation.time, time.perf_counter()
+
+        def wanted() -> bool:
+            if deadline:
+                deadline.note_write(time.perf_counter() - began)
+            if not self.over and comm.bcast(bool(deadline and deadline.near)):
+                self.stopped = "the time limit"
+            return not trial or bool(self.stopped)
+
+        notes = None
+        if self.policy.resumable or self.stopped or trial:
+            notes = {"steadiness": self.steadiness and asdict(self.steadiness)}
+        sets.write_members(simulation, self.folder, sets.members(self.config), notes, wanted)
+        if not trial or self.stopped:
+            self.say(f"Wrote the restart set of step {step}.")
+            with reporting(comm, f"{self.folder}: cannot remove an old restart set"):
+                if keep and comm.rank == 0:
+                    sets.prune(self.config, self.folder, step, keep)

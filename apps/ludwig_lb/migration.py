@@ -39,7 +39,7 @@ class Migration:
                     colloids=particles,
                     time=time,
                 )
-        _copy(move, _lattice_state(old), _lattice_state(new))
+        _copy(move, old.system.fields() if old else None, new.system.fields() if new else None)
         with ph.together(comm):
             if new:
                 new.system.moved(constants)
@@ -83,15 +83,3 @@ def _copy(move: ph.Move, sources: list[ph.Field] | None, targets: list[ph.Field]
     move.copy(sources, targets)
     for field in (*(sources or ()), *(targets or ())):
         field.close()
-
-
-def _lattice_state(simulation: Simulation | None) -> list[ph.Field] | None:
-    """The arrays that one step hands to the next, as fields."""
-    if simulation is None:
-        return None
-    return [
-        simulation.grid.wrap(
-            sites.data.swapaxes(0, 1), sites.depth, component_axis=1, name=f"state {number}"
-        )
-        for number, sites in enumerate(simulation.system.state())
-    ]

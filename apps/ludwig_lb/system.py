@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+import pgashalo as ph
+
 from .colloids.suspension import Suspension
 from .fluid import statistics
 from .fluid.block import Sites
@@ -90,6 +92,28 @@ class System:
     def state(self) -> list[Sites]:
         """The arrays that one step hands to the next."""
         return self.fluid.state() + [sites for model in self.models for sites in model.state()]
+
+    def fields(self) -> "list[ph.Field]":
+        """The `state`, wrapped as fields, which the caller closes."""
+        return [
+            self.fluid.block.grid.wrap(
+                sites.data.swapaxes(0, 1), sites.depth, component_axis=1, name=f"state {number}"
+            )
+            for number, sites in enumerate(self.state())
+        ]
+
+    def plain_constants(self) -> tuple[Any, ...]:
+        """The `constants`, as a checkpoint can hold them."""
+        odd, walls, calibration, models = self.constants()
+        return odd, walls, (calibration.samples, calibration.sums) if calibration else None, models
+
+    def resumed(self, constants: tuple[Any, ...], with_populations: bool) -> None:
+        """Go on from `plain_constants`, once the `state` is loaded: its populations too, or not."""
+        odd, walls, samples, models = constants
+        calibration = self.suspension.calibration if self.suspension else None
+        if calibration and samples:
+            calibration.samples, calibration.sums = samples
+        self.moved((odd if with_populations else self.fluid.f.c.odd, walls, calibration, models))
 
     def constants(self) -> tuple[Any, ...]:
         """The rest of the state, but for the particles. It is the same on all ranks."""

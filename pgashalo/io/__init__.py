@@ -5,6 +5,7 @@ Importing this does not start MPI, and neither do `writing`, `write_text` and `c
 
 from typing import TYPE_CHECKING, Any
 
+from ..errors import size_text
 from ..files import check_writable, write_text, writing
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ __all__ = [
     "VtkWriter",
     "check_writable",
     "read",
+    "size_text",
     "write",
     "write_text",
     "writing",

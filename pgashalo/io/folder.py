@@ -232,6 +232,16 @@ class FileSet:
         shown = self.folder / name
         return SharedFile(draft, self.comm, writable=True, durable=self._durable, name=shown)
 
+    def place(self, name: str) -> Path:
+        """The path at which other code, such as `save_checkpoint`, is to write a file."""
+        with self._adding(name) as draft:
+            pass
+        return draft
+
+    def abandon(self) -> None:
+        """Let the files so far be removed at the end, and not named."""
+        self.names.clear()
+
     def text(self, name: str, text: str) -> None:
         """A small file, with rank 0's text."""
         with self._adding(name) as draft:

@@ -19,10 +19,17 @@ from pathlib import Path
 RECORD = Path(__file__).with_name("recorded.json")
 REFERENCE = Path(__file__).parents[2] / "docs" / "reference.md"
 MODULES = ["pgashalo", "pgashalo.flow", "pgashalo.io", "pgashalo.placement", "ludwig_lb"]
-COMMANDS = ["pgashalo", "pgashalo-bench", "ludwig-lb", "ludwig-lb plot", "lulesh"]
+COMMANDS = [
+    "pgashalo",
+    "pgashalo-bench",
+    "ludwig-lb",
+    "ludwig-lb permeability",
+    "ludwig-lb plot",
+    "lulesh",
+]
 # Classes whose constructors are private: programs get their instances from other calls.
 HANDED_OUT = {"Block", "Buffers", "Change", "Field", "MeshField", "Move", "Performance"}
-HANDED_OUT |= {"FileSet", "Placement", "ProcessSet", "Reduction", "Task"}
+HANDED_OUT |= {"Permeability", "FileSet", "Placement", "ProcessSet", "Reduction", "Task"}
 OURS = ("pgashalo", "ludwig_lb")
 
 INTRODUCTION = """\

@@ -41,6 +41,10 @@ def move_random_boxes():
             with pytest.raises(ph.Error, match="a: cannot read it: it is cut short"):
                 file.read(4, shape, record, boxes, lambda *_: None)
 
+    with folder.files() as files:
+        files.place("c").touch()
+        files.abandon()
+
     def fail_on_one_rank(_, box):
         return np.zeros(box.shape, np.uint8) + 1 // (world.rank - 1) ** 2
 

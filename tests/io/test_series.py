@@ -7,7 +7,6 @@ import sys
 import tracemalloc
 from pathlib import Path
 
-import h5py
 import numpy as np
 import pytest
 from launch import on_ranks
@@ -75,6 +74,7 @@ def written(tmp_path_factory):
 
 @pytest.mark.parametrize("title", SHAPES)
 def test_h5py_and_vtk_read_every_step(written, title):
+    import h5py
     from vtkmodules.util.numpy_support import vtk_to_numpy
     from vtkmodules.vtkIOHDF import vtkHDFReader
 
@@ -124,6 +124,8 @@ def test_other_ranks_read_it(written):
 
 
 def refuse_and_fail():
+    import h5py
+
     world, grid = ph.world(), ph.Grid((300, 300))
     u, v = grid.field(name="u"), grid.field(name="v")
     u.data[...] = 1

@@ -94,7 +94,13 @@ def restart_and_meet_damage(root):
     refused("wetted", lambda data: b"", "has 0 bytes")
     refused("rarely rebuilt", lambda data: data[:-50], "has 959 numbers.* take 961")
     refused("rarely rebuilt", lambda data: b"", "has 0 numbers")
-    refused("rarely rebuilt", lambda data: data.replace(b"1.77", b"1,77"), "holds something other")
+    refused(
+        "rarely rebuilt", lambda data: data.replace(b"1.77", b"1,77"), r"holds some.* on line \d"
+    )
+    refused("rarely rebuilt", lambda data: b"\n1e18" + data, "must start .*'1e18' on line 2")
+    refused(
+        "rarely rebuilt", lambda data: data[:-25] + b"inf", "holds a number .*'inf' on line 817"
+    )
 
     # Free format, as another program might save it.
     if comm.rank == 0:

@@ -106,7 +106,7 @@ def test_sigusr1_writes_a_restart_set_and_progress_shows_under_mpirun(tmp_path):
         job.terminate()
         finish(job, check=False)
     assert re.fullmatch(r"step \d+ of 2000000000 \(0%\), \S+ MLUPS, [\d:]+ left\n", line)
-    assert len(whole_sets(tmp_path, 8 * 6 * 4)) == 1
+    assert len(whole_sets(tmp_path, 8 * 6 * 4)) in (1, 2)  # SIGTERM adds one, if it is given time
 
 
 @pytest.mark.slow

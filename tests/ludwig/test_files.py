@@ -1,6 +1,5 @@
 """Ludwig's files, restart sets, and output for ParaView and pictures."""
 
-import os
 import resource
 import shutil
 import xml.etree.ElementTree as ElementTree
@@ -11,7 +10,7 @@ import ludwig_lb as lb
 import numpy as np
 import pytest
 from launch import SHARED, mpirun, needs_shared, on_ranks, run
-from ludwig_lb.files import layout, plot, staging
+from ludwig_lb.files import lattice, layout, maps, slices, text
 
 import pgashalo as ph
 
@@ -42,6 +41,7 @@ CONFIGS = {
     ),
     "six-files": with_files(replace(FLOW, binary=MIXTURE), **CUT),
 }
+SPHERES = [lb.Sphere(a0=1.0)] * 9
 SOLID = np.random.default_rng(1).random(SIZE) < 0.2
 
 
@@ -80,9 +80,9 @@ def test_files_hold_the_fields_in_ludwigs_order(written):
         np.testing.assert_array_equal(
             found.reshape(fields[name].shape)[~SOLID], fields[name][~SOLID]
         )
-    text = np.loadtxt(written / "two-sets-ascii/dist-000000003.001-001").reshape(*SIZE, 19, 2)
+    table = np.loadtxt(written / "two-sets-ascii/dist-000000003.001-001").reshape(*SIZE, 19, 2)
     expected = np.load(written / "two-sets-ascii/3.npz")["dist"].reshape(*SIZE, 2, 19)
-    np.testing.assert_allclose(text.swapaxes(3, 4), expected, rtol=1e-15)
+    np.testing.assert_allclose(table.swapaxes(3, 4), expected, rtol=1e-15)
     last = np.fromfile(written / "six-files/phi-000000003.006-006").reshape(4, 6, 2)
     np.testing.assert_array_equal(last, np.load(written / "six-files/3.npz")["phi"][3:, :, 3:])
     assert not list(written.glob("**/.*"))
@@ -135,12 +135,12 @@ def test_a_slice_is_read_from_any_kind_of_file(written):
     for name, suffix in (("six-files", "002-006"), ("two-sets-ascii", "001-001")):
         vel = np.load(written / name / "6.npz")["vel"]
         for axis in range(3):
-            found = plot.read_slice(written / name / f"vel-000000006.{suffix}", None, axis, 4)
+            found = slices.read_slice(written / name / f"vel-000000006.{suffix}", None, axis, 4)
             np.testing.assert_allclose(found, vel.take(3, axis), rtol=1e-15)
     with pytest.raises(lb.FileError, match="layers along z are 1 to 5"):
-        plot.read_slice(written / "walls/rho-000000006.001-001", None, 2, 6)
+        slices.read_slice(written / "walls/rho-000000006.001-001", None, 2, 6)
     with pytest.raises(lb.FileError, match="has 1680 bytes"):
-        plot.read_slice(written / "walls/rho-000000006.001-001", (8, 8, 8), 2, 1)
+        slices.read_slice(written / "walls/rho-000000006.001-001", (8, 8, 8), 2, 1)
 
 
 def test_plot_writes_a_png(written, tmp_path):
@@ -175,6 +175,11 @@ def meet_trouble(root):
     refused(config, f"{vel}: is damaged", vel, lambda data: data[: -len(nan)] + nan)
     refused(config, f"{solids}: is damaged", solids, lambda data: data[:-17] + b"\7" + data[-16:])
     refused(with_files(config, **ASCII), f"{solids}: .* size of the binary format")
+    about = "dist-metadata.001-001"
+    refused(config, "big-endian", about, lambda data: data.replace(b"LITTLE", b"BIG"))
+    refused(
+        config, "size 5_6_7, not 7_6_5", about, lambda data: data.replace(b"7, 6, 5", b"5, 6, 7")
+    )
 
     # A disk that is too full for `dist`, while a new set or an old one is written.
     simulation = lb.prepare(config, folder)
@@ -203,23 +208,66 @@ def test_bad_files_and_a_full_disk_are_named_and_harm_nothing(written, tmp_path)
     on_ranks(2, meet_trouble, str(tmp_path))
 
 
-@pytest.mark.parametrize("renames", range(3))
-def test_a_kill_between_renames_leaves_no_mixed_set(renames, tmp_path, monkeypatch):
-    names = ["dist", "rho", "vel"]
-    for name in names:
-        (tmp_path / name).write_text("old")
-        (tmp_path / (staging.PREFIX + name)).write_text("new")
-    (tmp_path / staging.JOURNAL).write_text("ludwig-lb journal 1\ndist\nrho\nvel")
-    allowed = iter(range(renames))
-    with monkeypatch.context() as patch:
-        patch.setattr(Path, "replace", lambda old, new: (next(allowed), os.replace(old, new)))
-        with pytest.raises(StopIteration):
-            staging.finish_renaming(tmp_path)
-    assert not (tmp_path / "dist").exists()
-    staging.finish_renaming(tmp_path)
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == dict.fromkeys(
-        names, "new"
-    )
+def read_maps_as_people_save_them():
+    comm, path = ph.world(), Path("map-000000000.001-001")
+    text.CHUNK_BYTES, lattice.TEXT_NUMBERS = 61, 100
+    config = with_files(CONFIGS["mixture"], **ASCII)
+    c = np.random.default_rng(2).integers(-99, 99, SIZE) / 1024
+    if comm.rank == 0:
+        lb.write_map(SOLID, c, -c, form="ascii")
+    comm.Barrier()
+    plain = path.read_text()
+    grid = ph.Grid(SIZE, procs=(1, comm.size, 1))
+
+    def read(data, grid=grid):
+        comm.Barrier()
+        if comm.rank == 0:
+            path.write_bytes(data)
+        return maps.read_map(grid, config, Path())
+
+    for data in [
+        plain.replace("\n", "\r\n").encode("utf-16"),
+        plain.replace("\n", " \t\r").encode("utf-8-sig"),
+        (plain + "\n").encode(),
+        plain[:-1].encode(),
+        plain.replace("\n", " ").upper().encode(),  # of the usual size
+    ]:
+        for found, expected in zip(read(data), (SOLID, c, -c), strict=True):
+            assert (found == expected[grid.slices]).all()
+    for ending in "\n", "\r\n":
+        for row, message in [
+            ("  2" + plain[3:49], "must be 0 .*'2' on line 151"),
+            (plain[:8] + "," + plain[9:49], "other than numbers: '.*,.*' on line 151"),
+            (plain[:8] + "_" + plain[9:49], "other than numbers: .* on line 151"),
+            ("1 0 nan", "not finite: 'nan' on line 151"),
+            ("1 0", "has 629 numbers, but 7×6×5 sites take 630"),
+            ("1 0 0 0 0 0", "has 633 numbers"),
+        ]:
+            rows = plain.splitlines()
+            rows[150] = row
+            with pytest.raises(lb.FileError, match=message):
+                read((ending.join(rows) + ending).encode())
+    with pytest.raises(lb.FileError, match=r"map-metadata.* the size 7_6_5, not 5_6_7"):
+        read(plain.encode(), ph.Grid(SIZE[::-1]))
+
+
+def test_text_maps_are_read_in_any_layout_and_a_bad_number_is_named(tmp_path):
+    on_ranks(2, read_maps_as_people_save_them, cwd=tmp_path)
+
+
+def test_a_failed_write_leaves_the_earlier_map_and_spheres(tmp_path):
+    lb.write_map(SOLID, folder=tmp_path)
+    lb.write_spheres([lb.Sphere(a0=1.0)], folder=tmp_path)
+    before = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (5000, limits[1]))
+    try:
+        for write, content in (lb.write_map, np.ones((20,) * 3)), (lb.write_spheres, SPHERES):
+            with pytest.raises(lb.FileError, match="too large"):
+                write(content, folder=tmp_path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert before == {path.name: path.read_bytes() for path in tmp_path.iterdir()}
 
 
 def test_ascii_numbers_keep_their_width():

@@ -28,21 +28,21 @@ class Calibration:
         self.force = drag / hasimoto(radius, config.size[2]) * DIRECTION
         self._first = int(config.size[2] ** 2 / config.viscosity)  # when momentum has diffused
         self._interval = max(1, int(radius / speed) // SAMPLES_PER_STOKES_TIME)
-        self._samples = 0
-        self._sums = np.zeros((2, 3))
+        self.samples = 0
+        self.sums = np.zeros((2, 3))
 
     def due(self, time: int) -> bool:
         return time >= self._first and time % self._interval == 0
 
     def sample(self, force: NDArray[np.float64], velocity: NDArray[np.float64]) -> None:
         """Note the fluid's force on the sphere, and its velocity relative to the fluid."""
-        self._samples += 1
-        self._sums += force, velocity
+        self.samples += 1
+        self.sums += force, velocity
 
     def report(self) -> str:
-        if not self._samples:
+        if not self.samples:
             return f"Calibration has no result: its measurements start at step {self._first}."
-        force, speed = np.linalg.norm(self._sums / self._samples, axis=1).tolist()
+        force, speed = np.linalg.norm(self.sums / self.samples, axis=1).tolist()
         mobility, radius = 6.0 * math.pi * self._viscosity * speed / force, self._radius
         for _ in range(10):  # 6πηaU = F k(a/L), solved for a
             radius = 1.0 / (mobility - (hasimoto(radius, self._length) - 1.0) / radius)
@@ -54,5 +54,5 @@ class Calibration:
             "Hydrodynamic radius": radius,
         }
         lines = [f"{name + ':':<27}{value:11.4e}" for name, value in rows.items()]
-        count = f"{'Number of measurements:':<27}{self._samples:11d}"
+        count = f"{'Number of measurements:':<27}{self.samples:11d}"
         return "\n".join(["Calibration result", count, *lines])

@@ -1,16 +1,20 @@
 """The bytes of Ludwig's lattice files: names, records and metadata. No MPI."""
 
+from __future__ import annotations
+
 import itertools
 import json
 import math
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+import pgashalo as ph
 
 from ..config import Format, Triple
 from ..errors import FileError
@@ -18,11 +22,12 @@ from ..physics import Quantity
 
 Bytes = NDArray[np.uint8]
 Reals = NDArray[np.float64]
-Box = tuple[slice, ...]
 
 NUMBER_WIDTH = 23  # a blank and %22.15e
 STATUS_WIDTH = 3
 METADATA_VERSION = 3
+TEXT_BYTES = b"0123456789+-.eE \t\r\n"
+MOST_FILES = 100_000  # of one quantity
 
 
 def printable(values: Reals) -> Reals:
@@ -89,11 +94,21 @@ class Record:
         if self.form == "ascii":
             if (records["end"] != b"\n").any():
                 raise ValueError("its lines are not of Ludwig's fixed width")
-            numbers = numbers.reshape(len(records) // self.lines, self.lines, self.columns)
-            numbers = numbers.swapaxes(1, 2).reshape(len(numbers), self.lines * self.columns)
+            if (data == ord("_")).any():  # which Python would skip
+                raise ValueError("it holds something other than numbers")
+            shape = len(records) // self.lines, self.lines * self.columns
+            numbers = self.in_memory_order(numbers.reshape(shape))
         if self.status:
             return np.hstack([records["status"].astype(np.float64), numbers])
         return numbers
+
+    def in_memory_order(self, table: Reals) -> Reals:
+        """The rows of `table`, each a site's numbers as they follow one another in text."""
+        return (
+            table.reshape(len(table), self.lines, table.shape[1] // self.lines)
+            .swapaxes(1, 2)
+            .reshape(table.shape)
+        )
 
 
 def record_of(quantity: Quantity, form: Format) -> Record:
@@ -121,12 +136,10 @@ class Part:
     def metadata_name(self, quantity: str) -> str:
         return f"{quantity}-metadata.{self.suffix}"
 
-    def overlap(self, box: Box) -> Box:
-        """The sites of a global box that this file holds, in the file's own coordinates."""
-        return tuple(
-            slice(min(max(s.start - start, 0), n), min(max(s.stop - start, 0), n))
-            for s, start, n in zip(box, self.offset, self.shape, strict=True)
-        )
+    @property
+    def box(self) -> ph.Box:
+        """Its sites in the lattice."""
+        return ph.Box((0, 0, 0), self.shape).shifted(self.offset)
 
 
 def _lengths(sites: int, pieces: int) -> list[int]:
@@ -138,6 +151,8 @@ def _lengths(sites: int, pieces: int) -> list[int]:
 
 def parts_of(size: Triple, grid: Triple) -> list[Part]:
     """The files of a lattice, numbered with x fastest."""
+    if math.prod(grid) > MOST_FILES:
+        raise FileError(f"an io_grid may have {MOST_FILES} files, not {math.prod(grid)}")
     lengths = [_lengths(n, pieces) for n, pieces in zip(size, grid, strict=True)]
     parts = []
     for index, backwards in enumerate(itertools.product(*map(range, reversed(grid)))):
@@ -154,6 +169,7 @@ def parts_found(folder: Path, quantity: str, size: Triple, grid: Triple) -> list
     Where Ludwig cuts an axis that the ranks do not divide depends on the ranks that it had.
     """
     assumed = parts_of(size, grid)
+    check_shape(folder / assumed[0].metadata_name(quantity), size, assumed[0])
     try:
         found = []
         for part in assumed:
@@ -167,18 +183,53 @@ def parts_found(folder: Path, quantity: str, size: Triple, grid: Triple) -> list
     return found if whole and ends == tuple(size) else assumed
 
 
-def check_size(path: Path, part: Part, record: Record) -> None:
-    """Refuse a file that is missing, truncated or of another lattice."""
+def check_shape(path: Path, size: Triple, part: Part, always: bool = False) -> None:
+    """Refuse files whose metadata, `path`, shows that their bytes would be misread.
+
+    With another number of sites, the files' own sizes tell whether they fit, since the metadata may
+    be a later run's. That is refused only with `always`.
+    """
+    try:
+        described = read_metadata(path)
+        theirs = tuple(described["coords"]["options"]["System size (total)"])
+        grid = tuple(described["io_subfile"]["Topology"])
+        order = described["io_element"]["Endianness"].lower().removesuffix("_endian")
+        binary = described["io_options"]["Record format"] == "binary"
+        if math.prod(theirs) != math.prod(size) and not always:
+            return
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return
+    for key, found, wanted in ("size", theirs, size), ("io_grid", grid, part.grid):
+        if found != tuple(wanted):
+            raise FileError(
+                f"{path}: says that the files have the {key} {'_'.join(map(str, found))}, not "
+                f"{'_'.join(map(str, wanted))}; if it describes other files, delete it"
+            )
+    if binary and order in ("big", "little") and order != sys.byteorder:
+        raise FileError(f"{path}: says that the files are {order}-endian, unlike this machine")
+
+
+def check_size(path: Path, part: Part, record: Record, free_format: bool = False) -> bool:
+    """Refuse a file that is missing, truncated or of another lattice.
+
+    With `free_format`, text of another size passes, and the result is false.
+    """
     try:
         actual = path.stat().st_size
     except OSError as error:
         raise FileError(f"{path}: cannot read it: {error.strerror}") from None
     sites = math.prod(part.shape)
     if actual == sites * record.size:
-        return
+        return True
     other: Format = "ascii" if record.form == "binary" else "binary"
-    if actual == sites * Record(other, record.columns, record.lines, record.status).size:
+    with path.open("rb") as file:
+        text = not file.read(256).translate(None, TEXT_BYTES)
+    if actual == sites * replace(record, form=other).size and text == (other == "ascii"):
         hint = f"it has the size of the {other} format: set default_io_format {other}"
+    elif free_format and record.form == "ascii":
+        return False
+    elif text and actual and record.form == "binary":
+        hint = "it looks like text: set default_io_format ascii"
     else:
         hint = "it is truncated, or belongs to another size or model"
     lattice = "×".join(map(str, part.shape))
@@ -189,12 +240,13 @@ def check_size(path: Path, part: Part, record: Record) -> None:
 
 
 def read_metadata(path: Path) -> Any:
-    return json.loads(path.read_text(encoding="utf-8"))
+    return json.loads(path.read_bytes())
 
 
 def metadata(size: Triple, periodic: Triple, part: Part, record: Record, **coords: Any) -> str:
     """The text of a `<quantity>-metadata` file, which Ludwig's post-processing tools read."""
     binary = record.form == "binary"
+    doubles = binary and not record.status
     return _json(
         {
             "coords": {
@@ -216,9 +268,9 @@ def metadata(size: Triple, periodic: Triple, part: Part, record: Record, **coord
                 "I/O grid": part.grid,
             },
             "io_element": {
-                "MPI_Datatype": "MPI_DOUBLE" if binary else "MPI_CHAR",
-                "Size (bytes)": 8 if binary else 1,
-                "Count": record.values if binary else record.size,
+                "MPI_Datatype": "MPI_DOUBLE" if doubles else "MPI_CHAR",
+                "Size (bytes)": 8 if doubles else 1,
+                "Count": record.values if doubles else record.size,
                 "Endianness": f"{sys.byteorder.upper()}_ENDIAN",
             },
             "io_subfile": {

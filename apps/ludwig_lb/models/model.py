@@ -72,7 +72,7 @@ class Model:
         return [sites for field in self.fields.values() for sites in field.buffers]
 
     def constants(self) -> Any:
-        """The rest of the state, which is the same on all ranks, in a form that can be pickled."""
+        """The rest of the state, which is the same on all ranks, as a checkpoint's values."""
 
     def moved(self, constants: Any) -> None:
         """Go on from another partition, whose `state` has arrived. `start` is not called."""

@@ -1,0 +1,1 @@
+"""What `ludwig-lb` can be asked to do, each with its options."""

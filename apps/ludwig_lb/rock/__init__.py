@@ -1,0 +1,1 @@
+"""The permeability of a segmented image, such as a rock's."""

@@ -1,0 +1,169 @@
+"""`ludwig-lb permeability`, against series, Zick and Homsy's arrays, and a serial search."""
+
+import itertools
+import json
+import math
+from pathlib import Path
+
+import ludwig_lb as lb
+import numpy as np
+import pytest
+from launch import on_ranks
+from ludwig.reference import run_command
+
+import pgashalo as ph
+
+# Zick and Homsy (1982), table 2: a simple cubic array's drag over Stokes's, by solid fraction.
+DRAG = {0.064: 2.810, 0.125: 4.292, 0.216: 7.442, 0.343: 15.4, 0.45: 28.1}
+
+
+def duct(width):
+    """The permeability of a square duct."""
+    series = sum(math.tanh(n * math.pi / 2) / n**5 for n in range(1, 99, 2))
+    return width**2 / 12 * (1 - 192 / math.pi**5 * series)
+
+
+def grains(shape=(9, 7, 6), seed=4, pores=0.7):
+    return (np.random.default_rng(seed).random(shape) > pores).astype(np.uint8)
+
+
+def measure_ducts_and_grains():
+    found = lb.permeability(np.zeros((16, 1, 16)), axis=1, voxel_size=2e-6)
+    assert isinstance(found, lb.Permeability) and found.steps > 0 and not found.periodic
+    assert abs(found.permeability / duct(16) - 1) < 0.005 and found.porosity == 1
+    assert found.permeability_m2 == found.permeability * found.voxel_size**2
+    assert found.permeability_darcy == found.permeability_m2 / 9.869233e-13
+
+    # The default is the periodic flow in the image and its mirror image, within a solid frame.
+    image = grains()
+    values = [lb.permeability(image, viscosity=nu).permeability for nu in (0.05, 0.3, 1.0)]
+    framed = np.pad(
+        np.concatenate([image, image[::-1]]), ((0, 0), (0, 1), (0, 1)), constant_values=1
+    )
+    values.append(lb.permeability(framed.T, axis=2, periodic=True).permeability * 56 / 42)
+    assert max(values) / min(values) < 1 + 1e-4, values
+
+
+def test_a_duct_matches_its_series_and_the_viscosity_does_not_matter():
+    on_ranks(1, measure_ducts_and_grains)
+
+
+def measure_spheres(fraction):
+    edge = 48
+    radius = edge * (3 * fraction / (4 * math.pi)) ** (1 / 3)
+    solid = ((np.indices((edge,) * 3) - (edge - 1) / 2) ** 2).sum(axis=0) < radius**2
+    found = lb.permeability(solid, periodic=True, viscosity=0.5, tolerance=1e-3).permeability
+    ratio = found / (edge**3 / (6 * math.pi * radius * DRAG[fraction]))
+    print(fraction, ratio)
+    assert abs(ratio - 1) < 0.02
+
+
+@pytest.mark.parametrize(
+    "fraction",
+    [pytest.param(c, marks=pytest.mark.slow if c == 0.216 else pytest.mark.thorough) for c in DRAG],
+)
+def test_sphere_arrays_match_zick_and_homsy(fraction):
+    on_ranks(1, measure_spheres, fraction)
+
+
+def flowing(pores, periodic):
+    """The pores on a loop round axis 0, by a walk from voxel to voxel that counts its turns."""
+    seen, found = {}, np.zeros_like(pores)
+    for first in map(tuple, np.argwhere(pores)):
+        if first not in seen:
+            seen[first], cluster, winds = 0, [first], False
+            for here in cluster:
+                for axis, side in itertools.product(range(3), (-1, 1)):
+                    there = list(here)
+                    turn, there[axis] = divmod(here[axis] + side, pores.shape[axis])
+                    if pores[tuple(there)] and (periodic or not turn or not axis):
+                        cluster += [tuple(there)] * (tuple(there) not in seen)
+                        turns = seen[here] + turn * (axis == 0)
+                        winds |= seen.setdefault(tuple(there), turns) != turns
+            found[tuple(np.transpose(cluster))] = winds
+    return found
+
+
+def find_paths():
+    from ludwig_lb.rock.connectivity import connected
+
+    shares = set()
+    for seed in range(18):
+        periodic, procs = bool(seed % 2), np.roll([ph.world().size, 1, 1], seed // 2)
+        pores = grains((6, 7, 2 + seed % 5), seed, 0.4) == 0
+        with ph.Grid(pores.shape, (True, periodic, periodic), procs=procs) as grid:
+            expected = flowing(pores, periodic)
+            assert (connected(grid, pores[grid.slices], 0) == expected[grid.slices]).all(), seed
+        shares.add(expected.any())
+    assert shares == {False, True}
+
+
+def test_connected_pores_are_those_of_a_serial_search():
+    on_ranks(3, find_paths)
+
+
+def command(*words):
+    ph.world().Barrier()
+    status = run_command(".", "permeability", *map(str, words), "--json", "k.json")
+    ph.world().Barrier()
+    return status, Path("log").read_text(), json.loads(Path("k.json").read_text())
+
+
+def read_each_format():
+    labels = ["--pore", 3, 7, "--axis", 1, "--tolerance", 0.01]
+    expected = lb.permeability(grains((11, 7, 3)), axis=1, tolerance=0.01)
+    for words in [
+        ["a.npy"],
+        ["fortran.NPY"],
+        ["a.raw", "--shape", 11, 7, 3],
+        ["plain.tif"],
+        ["packed.tiff"],
+        ["pages.tif"],
+        ["slices"],
+    ]:
+        status, log, found = command(*words, *labels)
+        assert status == 0 and "step 100: " in log and "steady" in log, log
+        assert found["permeability"] == expected.permeability > 0, words
+        assert found["connected_porosity"] == expected.connected_porosity < found["porosity"]
+        assert found["shape"] == list(expected.shape) and found["axis"] == expected.axis
+    status, log, found = command("blocked.npy", "--voxel-size", 1e-6)
+    assert status == 0 and "no connected path" in log and found["porosity"] == 0.75
+    assert found["permeability"] == found["permeability_darcy"] == found["steps"] == 0
+    assert "No voxel has the label 0" in command("a.npy")[1]
+    for words, cause in [
+        (["absent.npy"], "No such file"),
+        (["a.raw"], "give --shape"),
+        (["a.raw", "--shape", *[10**6] * 3], "has 231 bytes"),
+        (["a.npy", "--shape", 3, 7, 11], "has the shape (11, 7, 3)"),
+        (["short.npy"], "truncated"),
+        (["flat.npy"], "three axes"),
+        (["colour.tif"], "in colour"),
+        (["false.tif"], "as TIFF"),
+        (["blocked.npy", "--periodic", "--pore", 0, 1], "nothing resists"),
+    ]:
+        status, log, _ = command(*words)
+        assert status == 1 and cause in log and log.count("\n") == 1, log
+
+
+def test_every_format_gives_one_result_and_bad_images_are_named(tmp_path, monkeypatch):
+    import tifffile
+
+    monkeypatch.chdir(tmp_path)
+    solid = grains((11, 7, 3))
+    image = np.where(solid, 9, np.where(grains(solid.shape, 5), 3, 7)).astype(np.uint8)
+    np.save("a.npy", image)
+    with open("fortran.NPY", "wb") as file:
+        np.save(file, np.asfortranarray(image, ">i2"))
+    image.tofile("a.raw")
+    tifffile.imwrite("plain.tif", image.astype("u2"), photometric="minisblack", byteorder=">")
+    tifffile.imwrite("packed.tiff", image, photometric="rgb", compression="zlib")
+    Path("slices").mkdir()
+    for number, layer in enumerate(image):
+        tifffile.imwrite("pages.tif", layer, append=True)
+        tifffile.imwrite(f"slices/z{number}.tif", layer)
+    np.save("blocked.npy", np.indices((4, 4, 4))[0] == 2)
+    np.save("flat.npy", image[0])
+    Path("short.npy").write_bytes(Path("a.npy").read_bytes()[:-1])
+    tifffile.imwrite("colour.tif", np.zeros((2, 5, 5, 3), "u1"), photometric="rgb")
+    Path("false.tif").write_text("no picture")
+    on_ranks(2, read_each_format, cwd=tmp_path)
