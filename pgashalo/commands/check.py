@@ -1,30 +1,48 @@
-"""Verify every transport on this job's nodes, or soak one with a million exchanges."""
+"""Verify halos, segments, atomics and files on this job's nodes, or soak one transport."""
 
 from __future__ import annotations
 
 import argparse
-import resource
-import time
-from typing import TYPE_CHECKING
+import contextlib
+import ctypes
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from typing import NoReturn
 
-import numpy as np
-
-import pgashalo as ph
-
-from ..errors import size_text
-
-if TYPE_CHECKING:
-    from ..datatypes import Array
+from ..errors import Error, RankLeft, Timeout
 
 TRANSPORTS = ("auto", "shm", "rma", "p2p")
-TIMEOUT = 120.0
 SOAK_REPORTS = 10
-GROWTH_LIMIT = 2 << 20  # bytes of resident memory, after the soak's first tenth
+LONGEST_PATIENCE = 86400.0
+CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT)
+
+NO_WINDOWS = (
+    "set PGASHALO_RMA=0: halos then use shared memory within a node and messages between nodes, "
+    "and only a Segment between nodes is lost"
+)
+CURES = {
+    "auto": NO_WINDOWS,
+    "shm": "give /dev/shm more room, or set PGASHALO_TRANSPORT=p2p",
+    "p2p": "MPI's own messages fail, so check the MPI and its network with `python -m mpi4py.bench "
+    "pingpong`",
+    "files": "name with --folder one that every node shares and may write; if it is that, try "
+    "another MPI-IO, such as OMPI_MCA_io=^ompio",
+}
+# For "rma", "segments" and "atomics": other ways in which each MPI can serve its windows.
+WINDOW_CURES = {
+    "Open MPI": "try OMPI_MCA_osc=^ucx, or ^ucx,rdma; before version 5, between nodes without "
+    "RDMA, with MPI4PY_RC_THREAD_LEVEL=serialized",
+    "MPICH": "try the other network module, MPIR_CVAR_CH4_NETMOD=ofi or ucx",
+    "Intel MPI": "try another provider, such as FI_PROVIDER=tcp",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--transport", choices=TRANSPORTS, help="check this one alone")
-    parser.add_argument(
+    add = parser.add_argument
+    add("--transport", choices=TRANSPORTS, help="check this one alone, and no files")
+    add(
         "--soak",
         nargs="?",
         type=int,
@@ -32,137 +50,109 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="do N checked exchanges (default: a million), and fail if memory grows",
     )
+    add("--folder", help="where to try files (default: the working folder, if it may be written)")
+    add("--timeout", type=float, default=120, help="seconds after which a trial has hung (120)")
 
 
-class Probe:
-    """A field whose every element, ghosts included, has a known value at every step."""
+def _cure(name: str) -> str:
+    from ..runtime.mpi import MPI
 
-    def __init__(self, field: ph.Field) -> None:
-        self.field = field
-        axes = [
-            np.arange(part.start - low, part.stop + high)
-            for part, (low, high) in zip(field.grid.slices, field.halo, strict=True)
-        ]
-        self._cells: Array = np.ravel_multi_index(np.ix_(*axes), field.shape, mode="wrap")
-        self._owned = self._cells[field.regions(0)[0]]
-        self._data, self._interior = field.data, field.interior
-
-    def write(self, step: int) -> None:
-        np.add(self._owned, step, out=self._interior)
-
-    def wrong_cells(self, step: int) -> int:
-        return int(np.count_nonzero(self._data - self._cells != step))
+    return CURES.get(name) or (
+        f"{WINDOW_CURES.get(MPI.get_vendor()[0], 'try another MPI')}; or {NO_WINDOWS}"
+    )
 
 
-def _probes(grid: ph.Grid) -> list[Probe]:
-    """One field in shared memory, and one in the program's own, with a wider halo."""
-    own = np.zeros([n + 4 for n in grid.local_shape], np.int64, order="F")
-    return [Probe(grid.field(halo=1, dtype=np.int64)), Probe(grid.wrap(own, halo=2))]
+def _verdict(name: str, problem: object) -> str:
+    return f"{name:5} FAILED: {problem}\n      Cure: {_cure(name)}."
 
 
-def _grid(edge: int) -> ph.Grid:
-    procs = ph.Partition.regular((1 << 20,) * 3, ph.world().size).procs or ()
-    return ph.Grid([edge * p + (p > 1) for p in procs], periodic=True)
+@contextlib.contextmanager
+def _watched(name: str, seconds: float) -> Iterator[None]:
+    """Name the cure also if MPI hangs or crashes, as broken windows do. The job then ends."""
 
+    def end(problem: object) -> NoReturn:
+        os.write(2, f"{_verdict(name, problem)}\n".encode())
+        os._exit(1)
 
-def _exchange(halo: ph.Halo, probes: list[Probe], steps: range) -> int:
-    """Exchange at each step, and count the wrong cells."""
-    wrong = 0
-    for step in steps:
-        for probe in probes:
-            probe.write(step)
-        if step % 3:
-            halo.exchange()
-        else:
-            halo.start()
-            halo.test()
-            halo.wait()
-        for probe in probes:
-            wrong += probe.wrong_cells(step)
-    return wrong
-
-
-def _accumulate(halo: ph.Halo, probes: list[Probe]) -> int:
-    """Count the fields whose total is not kept when their ghosts are added to their owners."""
-    for probe in probes:
-        probe.field.data[...] = 1
-    halo.accumulate()
-    comm = ph.world()
-    return sum(comm.allreduce(int(p.field.interior.sum()) - p.field.data.size) != 0 for p in probes)
-
-
-def _check(transport: str) -> tuple[int, set[str]]:
-    """The number of wrong cells, and the paths taken, with small blocks and with large."""
-    wrong, paths = 0, set()
-    for edge, steps in ((6, 30), (64, 4)):
-        with _grid(edge) as grid:
-            probes = _probes(grid)
-            fields = [probe.field for probe in probes]
-            for schedule in ("all", "planes"):
-                halo = ph.Halo(*fields, transport=transport, schedule=schedule, timeout=TIMEOUT)
-                wrong += _exchange(halo, probes, range(steps)) + _accumulate(halo, probes)
-                paths |= {path for link in halo.links for path in link.path.split("+")}
-    comm = ph.world()
-    return comm.allreduce(wrong), comm.allreduce(paths, lambda a, b: a | b)
-
-
-def _resident_bytes() -> int:
-    with open("/proc/self/statm") as file:
-        return int(file.read().split()[1]) * resource.getpagesize()
+    # Python's own handlers would run only after MPI has returned.
+    crashed = ctypes.CFUNCTYPE(None, ctypes.c_int)(lambda n: end(signal.strsignal(n)))
+    handle = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)(
+        ("signal", ctypes.CDLL(None))
+    )
+    timer = threading.Timer(seconds, end, [f"no end after {seconds:g} s"])
+    timer.start()
+    for number in CRASHES:
+        handle(number, crashed)
+    try:
+        yield
+    except (Timeout, RankLeft) as error:  # on this rank alone, so there is no going on together
+        end(error)
+    finally:
+        timer.cancel()
+        for number in CRASHES:
+            handle(number, None)
 
 
 def _say(text: str) -> None:
-    if ph.world().rank == 0:
+    from ..runtime.mpi import world
+
+    if world().rank == 0:
         print(text, flush=True)
 
 
 def _soak(count: int, transport: str | None) -> int:
-    comm, began, baseline = ph.world(), time.perf_counter(), None
-    with _grid(6) as grid:
-        probes = _probes(grid)
-        halo = ph.Halo(*(probe.field for probe in probes), transport=transport, timeout=TIMEOUT)
-        for part in range(SOAK_REPORTS):
-            steps = range(count * part // SOAK_REPORTS, count * (part + 1) // SOAK_REPORTS)
-            wrong = comm.allreduce(_exchange(halo, probes, steps))
-            baseline = baseline or _resident_bytes()
-            growth = comm.allreduce(max(0, _resident_bytes() - baseline), max)
-            _say(
-                f"{steps.stop} exchanges in {time.perf_counter() - began:.1f} s: "
-                f"{wrong} wrong cells, memory grew by {size_text(growth)}"
-            )
-            if wrong or growth > GROWTH_LIMIT:
-                _say("FAILED")
-                return 1
-    _say("ok")
-    return 0
+    from .trials import soak
+
+    if count < SOAK_REPORTS:
+        raise Error(f"--soak needs at least {SOAK_REPORTS} exchanges")
+    for report, well in soak(count, SOAK_REPORTS, transport):
+        _say(report)
+        if not well:
+            break
+    _say("ok" if well else "FAILED")
+    return int(not well)
+
+
+def _programme(args: argparse.Namespace) -> Iterator[tuple[str, Callable[[str], str], str, object]]:
+    """Each trial's name, its function and that one's argument, and any reason to skip it."""
+    from ..runtime.context import borrowed
+    from . import trials
+
+    with borrowed(None) as context:
+        across = context.node.size < context.size
+        writable = context.comm.bcast(os.access(".", os.W_OK))
+    no_windows = os.environ.get("PGASHALO_RMA") == "0" and "PGASHALO_RMA=0 forbids windows"
+    if chosen := args.transport:
+        yield chosen, trials.halos, chosen, None
+    else:
+        unfit = {
+            "shm": across and "it cannot cross nodes, and auto has used it within them",
+            "rma": no_windows,
+        }
+        yield from ((name, trials.halos, name, unfit.get(name)) for name in TRANSPORTS)
+    if chosen != "p2p":
+        yield "segments", trials.segments, chosen or "auto", across and no_windows
+        yield "atomics", trials.atomics, chosen or "auto", across and no_windows
+    if args.folder or not chosen:
+        read_only = not (args.folder or writable) and "this folder is read-only: give --folder"
+        yield "files", trials.files, args.folder or ".", read_only
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..runtime.context import borrowed
+    from ..runtime.mpi import world
 
     if args.soak is not None:
-        if args.soak < SOAK_REPORTS:
-            raise ph.Error(f"--soak needs at least {SOAK_REPORTS} exchanges")
         return _soak(args.soak, args.transport)
-    with borrowed(None) as context:
-        one_node = context.node.size == context.size
-    if context.size == 1:
+    if not 0 < args.timeout <= LONGEST_PATIENCE:
+        raise Error(f"--timeout must be above 0 and at most {LONGEST_PATIENCE:g} seconds")
+    if world().size == 1:
         _say("One rank has no links to check: run this under mpiexec, as your jobs are.")
     failed = False
-    for transport in [args.transport] if args.transport else TRANSPORTS:
-        if transport == "shm" and not one_node and not args.transport:
-            _say("shm   skipped: it cannot cross nodes, and auto has used it within them")
-            continue
+    for name, trial, argument, unfit in _programme(args):
         try:
-            wrong, paths = _check(transport)
-            problem = f"{wrong} wrong cells" if wrong else None
-        except (ph.Timeout, ph.RankLeft):
-            raise  # on this rank alone, so there is no going on together
-        except ph.Error as error:
-            problem = str(error)
-        _say(
-            f"{transport:5} "
-            + (f"FAILED: {problem}" if problem else f"ok ({', '.join(sorted(paths))})")
-        )
-        failed |= problem is not None
+            with _watched(name, args.timeout):
+                _say(f"{name:5} " + (f"skipped: {unfit}" if unfit else f"ok ({trial(argument)})"))
+        except Error as error:
+            _say(_verdict(name, error))
+            failed = True
     return int(failed)

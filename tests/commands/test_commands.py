@@ -1,4 +1,4 @@
-"""`pgashalo info`, `pgashalo check` and `pgashalo-bench halo`."""
+"""`pgashalo info`, `pgashalo check`, and what all commands share."""
 
 import sys
 
@@ -12,16 +12,51 @@ def test_info():
     assert all(word in text for word in ("MPI", "shared memory", "vector level"))
 
 
+def verdicts(job):
+    return {line.split()[0]: line.split()[1] for line in job.stdout.splitlines()}
+
+
 @pytest.mark.parametrize("two_hosts", [False, pytest.param(True, marks=pytest.mark.slow)])
-def test_check(two_hosts):
-    lines = mpirun(2, "pgashalo", "check", two_hosts=two_hosts).stdout.splitlines()
-    verdicts = {line.split()[0]: line.split()[1] for line in lines}
-    assert verdicts == {
-        "auto": "ok",
-        "shm": "skipped:" if two_hosts else "ok",
-        "rma": "ok",
-        "p2p": "ok",
-    }
+def test_check(two_hosts, tmp_path):
+    job = mpirun(2, "pgashalo", "check", two_hosts=two_hosts, cwd=tmp_path)
+    all_well = dict.fromkeys(["auto", "shm", "rma", "p2p", "segments", "atomics", "files"], "ok")
+    assert verdicts(job) == all_well | ({"shm": "skipped:"} if two_hosts else {})
+    assert list(tmp_path.iterdir()) == []
+
+
+def check_with(fault, *words):
+    import ctypes
+    import time
+
+    import pgashalo as ph
+    from pgashalo.commands import check
+    from pgashalo.commands.cli import main
+
+    if fault == "wrong":
+        ph.Segment.read = lambda *args: None
+        ph.Segment.fetch_add = lambda *args: 0
+    elif ph.world().rank == 1:
+        stops = {"crash": lambda *args: ctypes.string_at(8), "hang": lambda *args: time.sleep(60)}
+        ph.Segment.compare_swap = stops[fault]
+    check.TRANSPORTS = ()
+    sys.exit(main(["check", *words]))
+
+
+def test_check_names_each_failure_and_its_cure(tmp_path):
+    job = on_ranks(2, check_with, "wrong", "--folder", str(tmp_path / "absent"), check=False)
+    assert job.returncode == 1
+    for words in ("wrong words", "gave a number twice", "cannot write in", "PGASHALO_RMA=0"):
+        assert words in job.stdout
+    assert job.stdout.count("FAILED") == job.stdout.count("Cure:") == 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("fault", "seconds", "words"), [("crash", 60, "Segmentation fault"), ("hang", 4, "no end")]
+)
+def test_check_names_the_cure_when_mpi_never_returns(fault, seconds, words):
+    job = on_ranks(2, check_with, fault, "--timeout", str(seconds), check=False, timeout=40)
+    assert job.returncode and f"atomics FAILED: {words}" in job.stderr and "Cure:" in job.stderr
 
 
 @pytest.mark.parametrize(
