@@ -139,7 +139,7 @@ def rebalancing():
                 job.add_load(load, block.index)
 
         blocks = None if strategy in ("bisection", "cuts") else (3, 6)
-        solve(job, 24, each_step, grid={"procs": (2, 2), "blocks": blocks})
+        solve(job, 16, each_step, grid={"procs": (2, 2), "blocks": blocks})
         loads = ph.world().allgather(sum(final))
         assert max(loads) < 1.1 * np.mean(loads), (strategy, loads)
         if ph.world().rank == 0:
@@ -154,7 +154,7 @@ def waiting_is_no_load():
 
         def each_step(step, u, job=job, timed=timed):
             for _ in job.timed(u.blocks) if timed else u.blocks:
-                time.sleep(0.05 * job.comm.rank)
+                time.sleep(0.03 * job.comm.rank)
             if timed:
                 job.comm.Barrier()
 

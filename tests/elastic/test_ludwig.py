@@ -7,19 +7,28 @@ import numpy as np
 import pytest
 from launch import mpirun
 from ludwig import compare, reference
-from ludwig.reference import OURS, cases, check_cases, run_folders
+from ludwig.reference import OURS, TIERS, cases, check_cases, run_folders
 
 import pgashalo as ph
+from pgashalo.elastic.director import NEVER, Director
 
 # Both parities of the in-place sweep, growing and shrinking, in runs as short as ten steps.
 CHANGES = [f"--resize={size}" for size in ("0:2", "1:3", "4:1", "7:2", "33:3")] + ["--rebalance=3"]
 BOUNDED = ("couette", "duct-slip", "open-duct", "restart", "wetting")
+# A small case of Ludwig's for each kind of state that has to move.
+KINDS = (
+    *("dist-3du", "symm-pat", "spin-lb2", "fene-st1", "wall-st4", "chol-st2", "drop-lc4"),
+    *("pola-r01", "le3d-st1", "spin-n01", "tern-st1", "elec-do1", "sgrd-st1"),
+)
 
 
 def run_unevenly(*arguments):
     """Give rank 1 a load that makes the job rebalance, whatever the machine is doing."""
     add_load = ph.Job.add_load
     ph.Job.add_load = lambda job, _: add_load(job, 1e3 + 2e3 * (job.comm.rank == 1))
+    # Once the last resize has been evened out, a stop every third step only costs time.
+    next_stop = Director.next_stop
+    Director.next_stop = lambda self, step: next_stop(self, step) if step < 36 else NEVER
     run_folders(*arguments)
 
 
@@ -28,13 +37,16 @@ def run_unevenly(*arguments):
     [
         ["A/own-porous-file", "B/own-drop", "C/own-sediment"],
         pytest.param([f"*/own-{name}*" for name in BOUNDED], marks=pytest.mark.slow),
-        pytest.param(["*/[is]*"], marks=pytest.mark.slow),
+        pytest.param([f"*/serial-{name}" for name in KINDS], marks=pytest.mark.slow),
+        pytest.param(["*/[is]*"], marks=pytest.mark.thorough),
     ],
-    ids=["some", "ours", "ludwigs"],
+    ids=["some", "ours", "each kind", "ludwigs"],
 )
 def test_cases_with_changes_in_mid_run(patterns, tmp_path, monkeypatch):
     monkeypatch.setattr(reference, "run_folders", run_unevenly)
-    folders = [f for f in cases(*patterns) if f.name != "serial-ah01-125"]
+    folders = [
+        f for f in cases(*patterns) if f.parent.name in TIERS and f.name != "serial-ah01-125"
+    ]
     check_cases(folders, tmp_path, 3, *CHANGES)
     logs = "".join(path.read_text() for path in tmp_path.glob("*/log"))
     assert re.search(r"(?m)^Resize at step 4: 3 -> 1 ranks in [\d.]+ s", logs)

@@ -24,8 +24,8 @@ def test_poisson_matches_a_serial_solve_and_is_of_second_order():
     ("ranks", "sizes"),
     [
         (1, [33]),
-        (4, []),
-        pytest.param(9, [100, 4, 71], marks=slow),
+        (4, [100, 4, 71]),
+        pytest.param(9, [100, 4, 71], marks=pytest.mark.thorough),
     ],
 )
 def test_cannon_matches_numpy(ranks, sizes):

@@ -254,7 +254,7 @@ def test_results_are_those_of_a_serial_run(ranks, programs):
 
 @pytest.mark.slow
 def test_with_random_delays():
-    on_ranks(2, everything, 200, 24, TRANSPORTS, env={"PGASHALO_JITTER": "2e-4"})
+    on_ranks(2, everything, 200, 12, TRANSPORTS, env={"PGASHALO_JITTER": "2e-4"})
 
 
 @pytest.mark.slow

@@ -42,7 +42,7 @@ def test_64_ranks_come_under_1_1(strategy):
 
 @each_strategy
 @pytest.mark.parametrize("case", ["heavy tail", "one rank", "shrink", "grow", "chain", "few"])
-@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.thorough)])
 def test_awkward_loads(strategy, case, seed):
     rng = np.random.default_rng(seed)
     blocks = 256 if case == "few" else 512
@@ -63,7 +63,9 @@ def test_awkward_loads(strategy, case, seed):
 
 
 @each_strategy
-@pytest.mark.parametrize("case", ["half solid", "costly corner"])
+@pytest.mark.parametrize(
+    "case", [pytest.param("half solid", marks=pytest.mark.thorough), "costly corner"]
+)
 def test_few_blocks_of_two_weights(strategy, case):
     # Evening these out takes trades of one heavy block for several light ones, also between nodes.
     x, y = np.indices((16, 16)).reshape(2, -1)

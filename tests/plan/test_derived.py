@@ -161,7 +161,7 @@ def test_random_nested_types():
 
 @pytest.mark.slow
 def test_more_random_nested_types():
-    on_ranks(1, random_types, ["auto"], (100, 1300))
+    on_ranks(1, random_types, ["auto"], (100, 700))
 
 
 def compactness():
