@@ -25,9 +25,9 @@ INLINE matrix product(const matrix *a, const matrix *b)
 INLINE matrix gradient_of(const double *at, const lb_array *u)
 {
     matrix w;
-    AXES (a) AXES (b) {
-        const double *component = at + a * u->component;
-        w.m[a][b] = 0.5 * (load(component + u->step[b]) - load(component - u->step[b]));
+    AXES (a) {
+        at = pinned((double *)at + (a ? u->component : 0));
+        AXES (b) w.m[a][b] = 0.5 * (load(at + u->step[b]) - load(at - u->step[b]));
     }
     return w;
 }

@@ -34,7 +34,8 @@ INLINE void stress_force(const double *at, ptrdiff_t component, bool symmetric, 
     UNROLLED (int a = X; a <= Z; a++) {
         force[a] = NOTHING;
         UNROLLED (int b = X; b <= Z; b++) {
-            const double *entry = at + (symmetric ? ENTRY[a][b] : 3 * a + b) * component;
+            if (!symmetric) at = pinned((double *)at + (a || b ? component : 0));
+            const double *entry = symmetric ? at + ENTRY[a][b] * component : at;
             force[a] -= centred(entry, to, b, sites);
             if (sites.any)
                 solid[a] += only(blocked(sites, ALONG[b]), load(entry)) -

@@ -41,24 +41,29 @@ STAGE void find_change(pass *p, ptrdiff_t end)
     }
 }
 
-INLINE void carry(int order, sites_q *s, const double *at, const lb_array *q, const speeds *flow,
-                  lanes sites)
-{
-    for (int e = 0; e < FIVE; e++, at += q->component) s->h[e] -= outflow(order, at, q, flow, sites);
-}
-
-STAGE void advect(pass *p, ptrdiff_t end)
+INLINE void advect_by(int order, bool solids, pass *p, ptrdiff_t end)
 {
     const lb_array u = p->step->u, q = p->lc->source;
     const double *row = row_in(&q, &p->at), *velocity = row_in(&u, &p->at);
     const uint32_t *links = links_in(p->lc, &p->at);
-    const int order = p->lc->order;
     EACH_VECTOR (s, k, &p->at, end) {
         const speeds flow = speeds_at(velocity + k, &u);
-        if (order == 3 && all_clear(links, k, end))
-            carry(3, s, row + k, &q, &flow, ALL_CLEAR);
+        const lanes sites = solids ? at_most(lanes_of(links + k), ~0u) : ALL_CLEAR;
+        vec change[FIVE];
+        ENTRIES (e) change[e] = s->h[e];
+        lose_outflows(order, row + k, &q, &flow, sites, FIVE, change);
+        ENTRIES (e) s->h[e] = change[e];
+    }
+}
+
+STAGE void advect(pass *p, ptrdiff_t end)
+{
+    UNROLLED (int order = 1; order <= 4; order++) {
+        if (order != p->lc->order) continue;
+        if (p->lc->surfaces.links.at)
+            advect_by(order, true, p, end);
         else
-            carry(order, s, row + k, &q, &flow, lanes_at(links, k, end));
+            advect_by(order, false, p, end);
     }
 }
 
@@ -123,6 +128,17 @@ static void sweep_sites(pass *p, ptrdiff_t i, ptrdiff_t j, ptrdiff_t first, ptrd
     }
 }
 
+/* The rows that the sweep of row (i, j) will be the first to touch. */
+static void want(pass *p, ptrdiff_t i, ptrdiff_t j)
+{
+    const lb_array *q = &p->lc->source, *u = &p->step->u, *next = &p->step->next;
+    const double **row = p->at.wanted;
+    ENTRIES (e) *row++ = row_of(q, i, j) + 2 * q->step[X] + e * q->component;
+    AXES (a) *row++ = row_of(u, i, j) + u->step[X] + a * u->component;
+    ENTRIES (e) *row++ = row_of(next, i, j) + e * next->component;
+    AXES (a) *row++ = row_of(&p->step->force, i, j) + a * p->step->force.component;
+}
+
 /* A row of the strip needs the stress one site beyond each of its ends. */
 static void sweep_own_row(pass *p, ptrdiff_t i, ptrdiff_t j)
 {
@@ -171,6 +187,10 @@ static void sweep_strip(pass *p)
     for (ptrdiff_t i = lo[0] - reach; i < hi[0] + reach; i++) {
         const int own = i >= lo[0] && i < hi[0];
         for (ptrdiff_t j = lo[1] - own; j < hi[1] + own; j++) {
+            if (j < hi[1] - 1)
+                want(p, i, j + 1);
+            else
+                want(p, i + 1, lo[1] + j - hi[1]);
             if (own && j >= lo[1] && j < hi[1])
                 sweep_own_row(p, i, j);
             else

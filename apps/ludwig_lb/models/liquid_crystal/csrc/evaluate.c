@@ -60,7 +60,7 @@ static void put_stress(const lc_fluid *lc, stretch *at, bool relaxed, const lb_a
 
 static void evaluate(const lc_fluid *lc, enum lc_measure what, const lb_array *out, const lb_box *box)
 {
-    stretch at;
+    stretch at = {0};
     EACH_STRETCH (lc, &at, box) {
         if (what == LC_ENERGY)
             put_energy(lc, &at, out);
@@ -81,7 +81,7 @@ VECTORISED void lc_evaluate(const lc_fluid *lc, enum lc_measure what, const lb_a
 static void sum_distortion(const lc_fluid *lc, const lb_box *box, lb_sum sums[2])
 {
     lb_sum mine[2] = {0};
-    stretch at;
+    stretch at = {0};
     EACH_STRETCH (lc, &at, box)
         EACH_VECTOR (s, k, &at, at.end) {
             const distortion d = distortion_of(s, 0.0);
@@ -152,7 +152,7 @@ INLINE bool touches_particle(const lc_fluid *lc, place site)
 
 VECTORISED void lc_push_particles(const lc_fluid *lc, const lb_box *box, double *loads)
 {
-    stretch at;
+    stretch at = {0};
     FOR_EACH_ROW (box, i, j) {
         const uint32_t *links = links_of(&lc->surfaces.links, i, j);
         for (ptrdiff_t k = box->lo[2]; k < box->hi[2]; k++) {

@@ -9,9 +9,11 @@
 #define STAGE static __attribute__((noinline, unused))
 
 enum { STRETCH = 32 }; /* sites */
+enum { WANTED = 16, SECOND_LEVEL = 2 };
 
 typedef struct {
     ptrdiff_t i, j, first, end;
+    const double *wanted[WANTED]; /* rows to bring into the cache meanwhile, unless the first is NULL */
     sites_q sites[STRETCH / LANES];
 } stretch;
 
@@ -30,6 +32,15 @@ INLINE const double *row_in(const lb_array *array, const stretch *at)
 INLINE const uint32_t *links_in(const lc_fluid *lc, const stretch *at)
 {
     return links_of(&lc->surfaces.links, at->i, at->j);
+}
+
+/* Ask for half of the wanted rows. The stages that do so are busy with arithmetic, and a processor's
+ * own prefetching does not keep up with so many short streams. */
+INLINE void fetch(const stretch *at, int half, ptrdiff_t k)
+{
+    if (at->wanted[0] && k % LB_WIDEST == 0)
+        UNROLLED (int n = 0; n < WANTED / 2; n++)
+            __builtin_prefetch(at->wanted[half * WANTED / 2 + n] + k, 0, SECOND_LEVEL);
 }
 
 INLINE void differentiate_by(enum lb_stencil stencil, const lc_fluid *lc, stretch *at)
@@ -102,6 +113,7 @@ STAGE void find_field(const lc_fluid *fluid, stretch *at, const lb_array *phi)
     const double *composition = row_in(phi, at), *slopes = row_in(&mix->gradient, at);
     const ptrdiff_t end = at->end;
     EACH_VECTOR (s, k, at, end) {
+        fetch(at, 0, k);
         vec gamma = splat(lc->gamma);
         if (composition) gamma += mix->delta * (1.0 + load(composition + k));
         molecular_field(lc, gamma, s);
@@ -134,15 +146,18 @@ STAGE void add_elastic_stress(const lc_fluid *lc, stretch *at, stress_row out)
     const double kappa = lc->k, pitch = lc->q;
     const ptrdiff_t end = at->end;
     EACH_VECTOR (s, k, at, end) {
+        fetch(at, 1, k);
         const distortion d = distortion_of(s, pitch);
         const vec energy = s->local_energy + 0.5 * kappa * squared(&d);
         AXES (b) {
             const matrix m = conjugate(&d, b);
             vec weights[FIVE];
             dual(&m, weights);
-            AXES (a)
-                add_to(entry_of(out, a, b) + k,
-                       plus(kappa * paired(weights, s->gradient[a]), -(a == b), energy));
+            double *entry = pinned(entry_of(out, X, b) + k);
+            AXES (a) {
+                add_to(entry, plus(kappa * paired(weights, s->gradient[a]), -(a == b), energy));
+                entry = pinned(entry + 3 * out.component);
+            }
         }
     }
 }
@@ -180,7 +195,8 @@ STAGE void find_stress(const lc_fluid *lc, stretch *at, const lb_array *phi, str
             active *= share;
         }
         const matrix p = aligning_pressure(s, xi, parts, isotropic, active);
-        AXES (a) AXES (b) store(entry_of(out, a, b) + k, p.m[a][b]);
+        double *entry = out.at + k;
+        AXES (a) AXES (b) store(entry = pinned(entry + (a || b ? out.component : 0)), p.m[a][b]);
     }
     if (composition || !parts.symmetric) return;
     add_elastic_stress(lc, at, out);
