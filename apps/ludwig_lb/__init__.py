@@ -32,6 +32,8 @@ from .files.maps import write_map
 from .files.paraview import write_paraview
 from .files.sets import write_restart
 from .models.binary.config import Arrhenius, Binary, InitialPhi
+from .models.dipoles.config import Dipoles
+from .models.electro.config import Electrolyte, InitialIons, Species
 from .models.lc_droplet.config import LiquidCrystalEmulsion
 from .models.liquid_crystal.config import Anchoring, InitialQ, LiquidCrystal
 from .models.noise.config import Noise
@@ -52,9 +54,12 @@ __all__ = [
     "ColloidError",
     "Colloids",
     "Config",
+    "Dipoles",
+    "Electrolyte",
     "FileError",
     "FileOptions",
     "InitialFlow",
+    "InitialIons",
     "InitialPhi",
     "InitialQ",
     "InputError",
@@ -75,6 +80,7 @@ __all__ = [
     "Repulsion",
     "Simulation",
     "SoftSphere",
+    "Species",
     "Sphere",
     "Walls",
     "Yukawa",

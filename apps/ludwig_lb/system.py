@@ -55,6 +55,8 @@ class System:
             model.advance(time)
         for model in models:
             model.add_force(time)
+        if suspension:
+            suspension.add_force()
         fluid.collide_and_stream(observed=sampled or time == last)
         for model in models:
             model.streamed(time)
@@ -69,7 +71,7 @@ class System:
         """Ludwig's block of statistics, which starts with a blank line."""
         fluid, suspension = self.fluid, self.suspension
         density, momentum = statistics.measure(fluid)
-        lines = ["", "Scalars - total mean variance min max", density]
+        lines = [*fluid.remarks, "", "Scalars - total mean variance min max", density]
         lines += [line for model in self.models for line in model.scalars()]
         lines += [line for model in self.models for line in model.energies()]
         carried = suspension.momentum() if suspension else None

@@ -20,11 +20,13 @@ TIERS = [
     "A",  # simple fluids
     "B",  # binary fluids
     "C",  # colloids
+    "F",  # ions, dipoles and subgrid particles
 ]
 # The cases whose logs contain a fault of Ludwig's. Only these run with --match-ludwig.
 NEED_MATCH = {
     *("own-bgk-poiseuille", "own-porous-bcc", "own-trt-shear-layer"),  # A
     "own-squirmers",  # C
+    *("serial-elec-do1", "serial-elec-do2", "serial-elec-dr1"),  # F
 }
 
 

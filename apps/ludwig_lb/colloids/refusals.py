@@ -12,14 +12,17 @@ from ..config import Config
 from ..errors import ColloidError
 from ._native import lib
 from .config import SoftSphere
-from .state import LINKS, SPHERE, Particles, in_order
+from .state import LINKS, SPHERE, SUBGRID, Particles, in_order
 
 if TYPE_CHECKING:
     from mpi4py import MPI
 
 NAMED = 5  # particles in one message
 LISTED = ("one", "two", "three")
+STATE: tuple[str, ...]
 STATE = ("a0", "ah", "r", "v", "w", "s", "m", "b1", "b2", "c", "h", "dr", "delta_phi", "anchor")
+STATE += ("q", "owed", "al")
+LEAST_CHARGED = 0.5 * 3**0.5  # a smaller sphere can lie between the sites
 AT_START = {
     lib.COLLOID_OVERLAP: "colloids {0} and {1} overlap{clearance}",
     lib.COLLOID_IN_WALL: "colloid {0} overlaps a wall{clearance}",
@@ -49,18 +52,31 @@ def check_records(comm: MPI.Intracomm, config: Config, particles: Particles) -> 
     narrowest = min(size[np.array(periodic_axes(config), bool)], default=np.inf)
     kinds = pair.kinds if isinstance(pair, SoftSphere) else 1
     box = " × ".join(f"[0.5, {n + 0.5})" for n in config.size)
+    subgrid, charged = particles["bc"] == SUBGRID, particles["q"].any(axis=1)
+    charged &= any(quantity.name == "ions" for quantity in config.quantities.values())
+    a0 = np.where(subgrid, 0.0, particles["a0"])
     faults: dict[str, NDArray[Any]] = {
         "not a finite state": ~finite,
-        "ludwig-lb has only resolved spheres, not subgrid particles, disks or ellipsoids": (
-            (particles["bc"] != LINKS) | (particles["shape"] != SPHERE)
+        "ludwig-lb has only spheres, resolved or subgrid, not disks or ellipsoids": (
+            ((particles["bc"] != LINKS) & ~subgrid) | (particles["shape"] != SPHERE)
+        ),
+        "a subgrid particle needs ah and al above 0": (
+            subgrid & ((particles["ah"] <= 0) | (particles["al"] <= 0))
+        ),
+        "a subgrid particle needs hydrodynamics": subgrid & (not config.hydrodynamics),
+        "q0 and q1 are amounts of ions, and cannot be negative": (
+            charged & (particles["q"] < 0).any(axis=1)
+        ),
+        f"to hold a charge, it must be resolved, with a0 above {LEAST_CHARGED:.2f}": (
+            charged & (a0 <= LEAST_CHARGED)
         ),
         "the same index twice": np.diff(index, prepend=index[:1] - 1) == 0,
-        "a0 must be above 0, and ah not below": (particles["a0"] <= 0) | (particles["ah"] < 0),
+        "a0 must be above 0, and ah not below": ((a0 <= 0) & ~subgrid) | (particles["ah"] < 0),
         f"the centre is outside the box {box}": (
             (particles["r"] < 0.5) | (particles["r"] >= size + 0.5)
         ).any(axis=1),
         "too large for the box, which must be a site wider": (
-            (2 * particles["a0"] + 1 > narrowest) | (2 * particles["a0"] > size.max() + 1)
+            (2 * a0 + 1 > narrowest) | (2 * a0 > size.max() + 1)
         ),
         "a squirmer needs an axis m": (particles["active"] != 0) & ~particles["m"].any(axis=1),
         "the number of bonds must be 0, 1 or 2": ~np.isin(particles["nbonds"], (0, 1, 2)),

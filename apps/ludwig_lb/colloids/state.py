@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 Particles = NDArray[Any]
 
-LINKS, SPHERE = 1, 2  # Ludwig's codes for the boundary condition and the shape
+LINKS, SUBGRID, SPHERE = 1, 2, 2  # Ludwig's codes for the boundary conditions, and for the shape
 INTEGERS, REALS = 32, 48
 
 
@@ -33,8 +33,8 @@ STORED = np.dtype(
     )
     + _fields(
         "f8",
-        "a0 ah r:3 v:3 w:3 s:3 m:3 b1 b2 c h dr:3 delta_phi charges:5 faces fluid_faces "
-        "ellipsoid:4 quaternions:8 mapped:4",
+        "a0 ah r:3 v:3 w:3 s:3 m:3 b1 b2 c h dr:3 delta_phi q:2 permittivity owed:2 faces "
+        "fluid_faces al ellipsoid:3 quaternions:8 mapped:4",
     )
 )
 # `colloid` in csrc/api.h, which explains the further fields.
@@ -46,18 +46,23 @@ PARTICLE = np.dtype(
 
 
 def masses(particles: Particles, density: float) -> NDArray[np.float64]:
-    return np.asarray(4.0 / 3.0 * np.pi * density * particles["a0"] ** 3)
+    return np.asarray(
+        4.0 / 3.0 * np.pi * density * particles["a0"] ** 3 * (particles["bc"] == LINKS)
+    )
 
 
 def records(spheres: Sequence[Sphere], first: int = 1) -> Particles:
     """The records of some spheres, numbered from `first`."""
     particles = np.zeros(len(spheres), PARTICLE)
     particles["index"] = first + np.arange(len(spheres))
-    particles["bc"], particles["shape"] = LINKS, SPHERE
+    particles["shape"] = SPHERE
     particles["quaternions"][:, ::4] = 1.0
     for particle, sphere in zip(particles, spheres, strict=True):
         for name in ("a0", "r", "v", "w", "s", "m", "b1", "b2", "c", "h", "kind", "active"):
             particle[name] = getattr(sphere, name)
+        for name in ("magnetic", "q", "al", "rng"):
+            particle[name] = getattr(sphere, name)
+        particle["bc"] = SUBGRID if sphere.subgrid else LINKS
         particle["ah"] = sphere.a0 if sphere.ah is None else sphere.ah
         if sphere.active and any(sphere.m):
             particle["m"] /= np.linalg.norm(sphere.m)

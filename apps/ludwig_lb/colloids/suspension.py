@@ -19,7 +19,8 @@ from .coupling import Coupling, items, steady_force, world_of
 from .forces import Forces, numbers_of
 from .network import RAW_PARTICLE, RAW_REFILL, RAW_SUMS, Network, deliver, pointer
 from .refusals import AT_START, IN_THE_RUN, check_records, periodic_axes, position_key, remarks
-from .state import PARTICLE, Particles, masses
+from .state import PARTICLE, SUBGRID, Particles, masses
+from .subgrid import seed_noise
 
 TOUCHING = 1e-12  # spheres that overlap by less than this only touch
 LONGEST_RANGE = 2  # in lengths of the box, each of which brings more periodic images
@@ -58,6 +59,9 @@ class Suspension:
         mass = masses(mine, config.colloids.density).sum()
         facts = np.array(grid.comm.allgather([*largest, wet, len(mine), solid, mass]), float)
         (a0, ah, wet), (count, solid, mass) = facts[:, :3].max(axis=0), facts[:, 3:].sum(axis=0)
+        self.count = int(count)
+        subgrid = fluid.block.largest((mine["bc"] == SUBGRID).any())
+        self._spread_onto = fluid.force_field().pointer if subgrid else None
         self._open_sites = math.prod(config.size) - int(solid)
 
         self.calibration = None
@@ -86,6 +90,7 @@ class Suspension:
         self.owner = self._coupling.owner  # for each site, 1 + its number in `copies`, or 0
         self._surveyor: Network | None = None
         reach = max(a0 + self._coupling.depth + self._world.drift, self._forces.range)
+        reach = max(reach, lib.SUBGRID_REACH * bool(subgrid))
         self._network = self._connect(reach)
         self._copies = self._network.share(self._owned)
         self._sums = np.zeros(len(self._copies), RAW_SUMS)
@@ -106,6 +111,8 @@ class Suspension:
         forces = self._forces.widened(diameter + clearance, clearance)
         copies = self._connect(forces.range).share(self._owned).view(PARTICLE)
         copies["ah"] = np.where(copies["ah"] > 0, copies["ah"], copies["a0"]) - TOUCHING
+        if not clearance:  # without a potential, subgrid particles pass through each other
+            copies["ah"][copies["bc"] == SUBGRID] = -TOUCHING
         probe = self._probe(forces, copies, self._scratch)
         self._networks.pop().close()
         also = f", or comes within colloid_random_dh = {clearance:g}" if clearance else ""
@@ -161,7 +168,21 @@ class Suspension:
         lib.colloid_interact(world, self._forces.c, copies, sums, count, self._scratch)
         if self._weight.any():  # the fluid bears it, so that the whole does not accelerate
             self._fluid.push((self._steady - self._weight / max(1, self._fluid_sites())).tolist())
-        return self.calibration is not None and self.calibration.due(time)
+        return bool(self._spread_onto or (self.calibration and self.calibration.due(time)))
+
+    def add_force(self) -> None:
+        """Before the collision, hand the force on the subgrid particles on to the fluid."""
+        if self._spread_onto:
+            totals = pointer("colloid_sums", self._network.total(self._sums))
+            copies, sums = pointer("colloid", self._copies), pointer("colloid_sums", self._sums)
+            lib.colloid_spread(
+                self._coupling.c, self._spread_onto, copies, totals, sums, len(copies)
+            )
+
+    def heat(self, temperature: float, seed: int | None = None) -> None:
+        """Collective: give the subgrid particles thermal noise; with a `seed`, a new sample."""
+        self._world.temperature = temperature
+        seed_noise(self._comm, self._owned.view(PARTICLE), None if self._fluid.time else seed)
 
     def end_step(self, time: int) -> None:
         """After the collision: exchange momentum with the fluid over the links."""
@@ -170,6 +191,7 @@ class Suspension:
         flowing = self._fluid.config.hydrodynamics
         if flowing:
             lib.colloid_sum_links(world, block, copies, pointer("colloid_sums", self._sums))
+            lib.colloid_interpolate(block, copies, pointer("colloid_sums", self._sums), count)
         else:  # the particles have their inertia alone
             _numbers(self._sums)[:, MOTIONS:FACES] = 0.0
         totals = pointer("colloid_sums", self._network.total(self._sums))

@@ -24,6 +24,7 @@ from ..colloids.state import (
     REALS,
     SPHERE,
     STORED,
+    SUBGRID,
     Particles,
     in_order,
     records,
@@ -154,7 +155,7 @@ def read_colloids(comm: MPI.Intracomm, folder: Path, step: int, form: Format) ->
     particles["anchor"] = np.where(adrift, particles["mapped"][:, :3], particles["r"])
     old, kind = particles["shape"] == 0, particles["old_type"]
     particles["shape"][old] = SPHERE
-    particles["bc"][old & (kind != OLD_SUBGRID)] = LINKS
+    particles["bc"][old] = np.where(kind[old] == OLD_SUBGRID, SUBGRID, LINKS)
     particles["active"][old & (kind == OLD_ACTIVE)] = 1
     particles["attributes"][old & (kind == OLD_JANUS)] |= 1
     return particles

@@ -84,6 +84,7 @@ class Fluid:
         self.wall_momentum = np.zeros(3)  # this rank's share, since the run began
         self.collided = False  # whether ρ and u of a collision are at hand
         self.notices: deque[str] = deque(maxlen=MOST_NOTICES)
+        self.remarks: list[str] = []  # for this step's report
         self._force: Sites | None = None
         self._force_is_overwritten = False
 
@@ -124,8 +125,10 @@ class Fluid:
         return self.time > self.config.start
 
     def say(self, line: str) -> None:
-        """Put a line in the log."""
-        self.notices.append(line)
+        """Put a line in the log. As in Ludwig, in a step that reports it follows the particles'."""
+        every = self.config.output.statistics_every
+        reported = self.stepped and every > 0 and self.time % every == 0
+        (self.remarks if reported else self.notices).append(line)
 
     def force_field(self, overwritten: bool = False) -> Sites:
         """A force for each site. It starts each step at zero, unless it is `overwritten`."""
@@ -152,6 +155,7 @@ class Fluid:
 
     def begin_step(self) -> None:
         self.time += 1
+        self.remarks.clear()
         self.tally[0] = NO_TALLY
         self._passing_force = NO_FORCE
         if self._force and not self._force_is_overwritten:

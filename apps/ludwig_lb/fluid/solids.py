@@ -67,6 +67,7 @@ class Solids:
         self.neighbours: Sites | None = None  # for finite differences, with the corners
         self.wetting: Sites | None = None  # C and H
         self.wetting_is_mapped = False
+        self.charge: Array | None = None  # of each owned site, if the map has it
         if not self.present and not self.ends:
             return
 
@@ -74,6 +75,8 @@ class Solids:
         self.status, field = block.shared("status", 1, layers, np.uint8)
         fields = [field]
         c, h = self._fill(config, self.status, porous)
+        if config.porous and config.porous.with_charge:
+            self.charge = c
         wetted_walls = [] if config.match_ludwig else self._walls
         if (wetting := config.needs.wetting) and (config.porous or wetted_walls):
             if c is not None and h is not None:

@@ -91,11 +91,13 @@ def _sphere(text: Input, name: str) -> Sphere:
     stem = f"colloid_{name}_"
     if stem + "type" in text:
         raise text.error(stem + "type", "is retired, in Ludwig too; use _bc, _shape and _active")
-    text.choice(stem + "bc", ("bbl",), None, {"subgrid": "subgrid particles"})
+    subgrid = text.choice(stem + "bc", ("bbl", "subgrid"), None) == "subgrid"
     text.choice(stem + "shape", ("sphere",), None, {"disk": "disks", "ellipsoid": "ellipsoids"})
-    text.need(stem + "a0", *[stem + "r"] * (name != "random"), because="for this colloid_init")
-    if text.real(stem + "a0") <= 0:
-        raise text.error(stem + "a0", "must be above 0")
+    radii = [stem + radius for radius in (("ah", "al") if subgrid else ("a0",))]
+    text.need(*radii, *[stem + "r"] * (name != "random"), because="for this colloid_init")
+    for key in radii:
+        if text.real(key) <= 0:
+            raise text.error(key, "must be above 0")
     if text.real(stem + "ah") < 0:
         raise text.error(stem + "ah", "cannot be negative")
     if stem + "ah" not in text:
@@ -130,9 +132,19 @@ def _sphere(text: Input, name: str) -> Sphere:
         fixed_v=fixed(stem + "isfixedv"),
         fixed_w=text.switch(stem + "isfixedw", ONLY_ONE),
         fixed_s=text.switch(stem + "isfixeds", ONLY_ONE),
+        magnetic=text.switch(stem + "magnetic"),
+        q=(text.real(stem + "q0"), text.real(stem + "q1")),
+        subgrid=subgrid,
+        al=text.real(stem + "al"),
+        rng=text.whole(stem + "rng"),
     )
     if sphere.active and not any(sphere.m):
         raise text.error(stem + "m", "a squirmer needs an axis that is not zero")
+    if sphere.magnetic and "ewald_sum" not in text:
+        text.warn(stem + "magnetic", "has no effect, as in Ludwig, without ewald_sum")
+    if any(sphere.q) and not (text.peek("free_energy") or "").lower().startswith("fe_electro"):
+        for key in ("q0", "q1"):
+            text.warn(stem + key, "has no effect, as in Ludwig: there are no ions")
     for key in ("b1", "b2"):
         if getattr(sphere, key) and not sphere.active:
             text.warn(stem + key, f"has no effect, as in Ludwig, without {stem}active")
@@ -228,7 +240,8 @@ def check_colloids(colloids: Colloids, sites: int) -> None:
     if isinstance(spheres, RandomSpheres):
         require(spheres.count >= 0, "colloid_random_no", "cannot be negative")
         require(spheres.clearance >= 0, "colloid_random_dh", "cannot be negative")
-        volume = spheres.count * max(1.0, 4.0 / 3.0 * math.pi * min(spheres.sphere.a0, sites) ** 3)
+        radius = 0.0 if spheres.sphere.subgrid else min(spheres.sphere.a0, sites)
+        volume = spheres.count * max(1.0, 4.0 / 3.0 * math.pi * radius**3)
         reason = f"{spheres.count} such spheres do not fit into {sites} sites"
         require(volume <= sites, "colloid_random_no", reason)
         spheres = (spheres.sphere,)

@@ -13,8 +13,6 @@ OTHER_FREE_ENERGIES = {
     "brazovskii": "Brazovskii smectics",
     "surfactant": "surfactants",
     "ternary": "ternary fluids",
-    "fe_electro": "electrokinetics",
-    "fe_electro_symmetric": "electrokinetics",
 }
 
 # Keys that turn on physics that we lack, unless their value is zero or off.
@@ -23,7 +21,6 @@ LACKING = {
     "phi_bc_open": "open boundaries for the composition",
     "cahn_hilliard_options_conserve": "compensated sums for the composition",
     "calibration_sigma": "the calibration of surface tension",
-    "ewald_sum": "the Ewald sum of magnetic dipoles",
 }
 
 # Keys that stop Ludwig too, and their successors.
@@ -46,9 +43,8 @@ IDLE = {
     r"|colloid_(cell_min|type|file_stub|random_[mrsv]0)"
     r"|rho_io_wanted|freq_(fed|shear_measurement)|C": "Ludwig no longer uses it",
     r"lc_active_zeta": "its successor is lc_active_zeta1",
-    r"electr(ic|okinetics|osymmetric)_\w+|psi_\w+|freq_psi_resid": "there are no charges",
     r"surf_\w+|ternary_\w+|2d_double_emulsion_\w+": "there is no third component",
-    r"phi_bc_\w+|ewald_(mu|rc)|bbl_ellipsoid_update_fd|driving_force_magnitude"
+    r"phi_bc_\w+|bbl_ellipsoid_update_fd|driving_force_magnitude"
     r"|phi_init_(block|layer|emulsion)_\w+": NOT_IN_USE,
 }
 

@@ -1,6 +1,8 @@
 """Every model that an input can ask for. They read their keys in this order."""
 
 from .binary import keys as binary
+from .dipoles import keys as dipoles
+from .electro import keys as electro
 from .lc_droplet import keys as lc_droplet
 from .liquid_crystal import keys as liquid_crystal
 from .noise import keys as noise
@@ -9,6 +11,8 @@ from .shear import keys as shear
 
 TABLE = (
     binary.READER,  # symmetric, symmetric_lb
+    electro.READER,  # fe_electro, fe_electro_symmetric
+    dipoles.READER,
     liquid_crystal.READER,  # lc_blue_phase
     lc_droplet.READER,
     polar.READER,  # polar_active

@@ -12,7 +12,10 @@ typedef struct {
     double a0, ah, r[3], v[3], w[3], s[3], m[3], b1, b2, c, h;
     double dr[3];     /* the next step's move */
     double delta_phi; /* composition that the fluid is owed */
-    double charges[5], faces, fluid_faces, ellipsoid[4], quaternions[8], mapped[4];
+    double q[2], permittivity, owed[2]; /* its ions, and those that the fluid is owed */
+    double faces, fluid_faces;
+    double al; /* of a subgrid particle: the radius that the lattice gives a point force */
+    double ellipsoid[3], quaternions[8], mapped[4];
 
     double anchor[3], old_anchor[3]; /* r at the last two updates of the solid sites */
     double old_v[3];                 /* v before the last step */
@@ -21,6 +24,9 @@ typedef struct {
     int32_t shift[3];
     int32_t home; /* whether this copy's centre is in this rank's block */
 } colloid;
+
+enum { COLLOID_SUBGRID = 2 }; /* a value of bc */
+enum { SUBGRID_REACH = 2 };   /* in sites, along each axis */
 
 /* What the ranks add up for a particle. A link along c at r from the centre has q = (c, r x c). */
 typedef struct {
@@ -47,6 +53,7 @@ typedef struct {
     int32_t match_ludwig;     /* whether to repeat Ludwig's faults */
     double wall_speed[2];
     double rho0, viscosity, phi0, density;
+    double temperature; /* of the subgrid particles' noise */
     double gravity[3], buoyancy[3], magnetic_field[3];
     double site_force[3]; /* on each site that a particle covers */
     double wall_cutoff, wall_offset; /* of lubrication */
@@ -165,6 +172,15 @@ void colloid_sum_links(colloid_world *, const colloid_block *, const colloid *co
 /* After colloid_accelerate: correct what the links bounce back for the surface's motion. */
 void colloid_bounce(const colloid_world *, const colloid_block *, colloid *copies,
                     const colloid_sums *, ptrdiff_t count);
+
+/* Add each subgrid particle's force, from `totals`, to the lb_array `force` at the sites around it.
+ * The share of a covered site goes to the `sums` of the particle there. */
+void colloid_spread(const colloid_block *, const void *force, const colloid *copies,
+                    const colloid_sums *totals, colloid_sums *sums, ptrdiff_t count);
+
+/* After the collision: add the fluid's velocity around each subgrid particle to its `push`. */
+void colloid_interpolate(const colloid_block *, const colloid *copies, colloid_sums *,
+                         ptrdiff_t count);
 
 void colloid_release(colloid_block *);
 

@@ -23,9 +23,11 @@ static inline void cross(const double a[3], const double b[3], double out[3])
     out[2] = a[0] * b[1] - a[1] * b[0];
 }
 
+static inline bool is_subgrid(const colloid *p) { return p->bc == COLLOID_SUBGRID; }
+
 static inline double mass_of(const colloid_world *world, const colloid *p)
 {
-    return 4.0 / 3.0 * PI * world->density * p->a0 * p->a0 * p->a0;
+    return is_subgrid(p) ? 0.0 : 4.0 / 3.0 * PI * world->density * p->a0 * p->a0 * p->a0;
 }
 
 /* The gap between a sphere and the lower (side 0) or upper wall of an axis. */
@@ -42,5 +44,23 @@ static inline void report(colloid_world *world, enum colloid_trouble trouble, in
     world->culprits[0] = one;
     world->culprits[1] = other;
 }
+
+/* The drag normal to nearby walls that the lattice misses: 6 pi eta a^2 (1/h - 1/h_c). */
+static inline double wall_drag(colloid_world *world, const colloid *p, int axis)
+{
+    double drag = 0.0;
+    if (!world->walls[axis] || world->wall_cutoff <= 0.0) return drag;
+    for (int side = 0; side < 2; side++) {
+        const double h = wall_gap(world, p, axis, side) - world->wall_offset;
+        if (h <= 0.0)
+            report(world, COLLOID_IN_WALL, p->index, 0);
+        else if (h < world->wall_cutoff)
+            drag += 6.0 * PI * world->viscosity * p->ah * p->ah * (1.0 / h - 1.0 / world->wall_cutoff);
+    }
+    return drag;
+}
+
+/* What colloid_accelerate does to a subgrid particle. */
+void colloid_drift(const colloid_world *, colloid *, const colloid_sums *);
 
 #endif

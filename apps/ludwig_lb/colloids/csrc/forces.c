@@ -58,13 +58,19 @@ static void feel_fields_and_walls(const scene *s, ptrdiff_t n)
 {
     colloid_world *world = s->world;
     const colloid *p = s->copies + n;
-    const double sites = dot(world->site_force, world->site_force) > 0.0 ? sites_covered(p) : 0.0;
+    const bool pushed = dot(world->site_force, world->site_force) > 0.0 && !is_subgrid(p);
+    const double sites = pushed ? sites_covered(p) : 0.0;
     double *external = s->sums[n].external, torque[3];
     cross(p->s, world->magnetic_field, torque);
     EACH_AXIS (a) {
         external[a] += world->gravity[a] + mass_of(world, p) * world->buoyancy[a] +
                        sites * world->site_force[a];
         external[3 + a] += torque[a];
+        if (is_subgrid(p)) { /* its drag is explicit */
+            const double drag = wall_drag(world, p, a) * p->v[a];
+            external[a] -= drag;
+            world->wall_momentum[a] += drag;
+        }
         for (int side = 0; side < 2 * world->walls[a]; side++) {
             const double h = wall_gap(world, p, a, side);
             const bool repelled = s->forces->wall.cutoff > 0.0 && h < s->forces->wall.cutoff;

@@ -20,7 +20,7 @@ void colloid_move(colloid_world *world, colloid *particles, ptrdiff_t count, int
             else
                 p->r[a] = r;
             p->old_anchor[a] = p->anchor[a];
-            if (rebuild) p->anchor[a] = p->r[a];
+            if (rebuild || is_subgrid(p)) p->anchor[a] = p->r[a];
         }
 }
 
@@ -106,21 +106,6 @@ static void turn(double v[3], const double w[3])
     EACH_AXIS (a) v[a] = cosine * v[a] + sine * across[a] + (1.0 - cosine) * along * axis[a];
 }
 
-/* The drag normal to nearby walls that the lattice misses: 6 pi eta a^2 (1/h - 1/h_c). */
-static double wall_drag(colloid_world *world, const colloid *p, int axis)
-{
-    double drag = 0.0;
-    if (!world->walls[axis] || world->wall_cutoff <= 0.0) return drag;
-    for (int side = 0; side < 2; side++) {
-        const double h = wall_gap(world, p, axis, side) - world->wall_offset;
-        if (h <= 0.0)
-            report(world, COLLOID_IN_WALL, p->index, 0);
-        else if (h < world->wall_cutoff)
-            drag += 6.0 * PI * world->viscosity * p->ah * p->ah * (1.0 / h - 1.0 / world->wall_cutoff);
-    }
-    return drag;
-}
-
 /* (M + Z) V_new = M V + forces, where Z = 6 rho0 sum w (q - mean q)(q - mean q)^T is the friction
  * of the links. The mass that the links must take back, each its share w / W, pushes too. */
 static void accelerate(colloid_world *world, colloid *p, const colloid_sums *sums)
@@ -166,5 +151,9 @@ static void accelerate(colloid_world *world, colloid *p, const colloid_sums *sum
 void colloid_accelerate(colloid_world *world, colloid *copies, const colloid_sums *sums,
                         ptrdiff_t count)
 {
-    for (ptrdiff_t n = 0; n < count; n++) accelerate(world, copies + n, sums + n);
+    for (ptrdiff_t n = 0; n < count; n++)
+        if (is_subgrid(copies + n))
+            colloid_drift(world, copies + n, sums + n);
+        else
+            accelerate(world, copies + n, sums + n);
 }

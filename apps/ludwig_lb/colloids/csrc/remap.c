@@ -193,7 +193,8 @@ void colloid_remap(colloid_world *world, colloid_block *block, const colloid *co
     const bool odd = ((const lb_lattice *)block->sets[0])->odd;
     block->painted.count = block->left.count = 0;
     block->changes.count = block->arrivals.count = block->refills.count = 0;
-    for (int n = 0; n < count; n++) outline(world, block, copies + n, n);
+    for (int n = 0; n < count; n++)
+        if (!is_subgrid(copies + n)) outline(world, block, copies + n, n);
     EACH_ITEM (painted_site, at, block->painted) paint_site(world, block, copies, at, !sums);
     EACH_ITEM (painted_site, at, block->left)
         if (*AT(uint8_t, block->status, at->site) == PARTICLE && !*AT(int32_t, block->owner, at->site))

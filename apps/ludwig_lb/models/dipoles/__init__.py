@@ -1,0 +1,1 @@
+"""Magnetic dipoles on the colloids, and their Ewald sum."""

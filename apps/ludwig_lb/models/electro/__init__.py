@@ -1,0 +1,1 @@
+"""Electrokinetics: two species of ions and their potential, in one fluid or in two."""
