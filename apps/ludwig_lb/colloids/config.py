@@ -31,7 +31,7 @@ class Sphere:
     fixed_s: bool = False  # whether s and m are held
     magnetic: bool = False  # whether s takes part in `Dipoles`
     q: tuple[float, float] = (0.0, 0.0)  # the amount of each species of an `Electrolyte` on it
-    subgrid: bool = False  # a point force that covers no site: it has ah and al, and a0 is not used
+    subgrid: bool = False  # a point force that covers no site: it has ah and al, and a0 only weighs
     al: float = 0.0  # the radius that the lattice gives such a force, about 1.5
     rng: int = 0  # the seed of its noise; 0: its number
 

@@ -15,10 +15,11 @@ if TYPE_CHECKING:
 MODULUS = 2**31 - 1  # of a generator, whose state lies between 0 and this
 
 
-def seed_noise(comm: MPI.Intracomm, particles: Particles, seed: int | None) -> None:
+def seed_noise(comm: MPI.Intracomm, particles: Particles, seed: tuple[int, ...] | None) -> None:
     """Collective: give every subgrid particle a state that its generator can start from.
 
-    That is the one in its record, or else its number. With a `seed`, it is a hash of the two.
+    That is the one in its record, or else its number. With a `seed`, it is a hash of that and
+    its number.
     """
     subgrid = particles["bc"] == SUBGRID
     wrong = particles["index"][subgrid & (particles["ah"] > particles["al"])]
@@ -30,7 +31,7 @@ def seed_noise(comm: MPI.Intracomm, particles: Particles, seed: int | None) -> N
         state = particles["rng"][subgrid] % MODULUS
         state = np.where(state, state, 1 + (index - 1) % (MODULUS - 1))
     else:
-        entropy = ([seed % 2**32, number % 2**32] for number in index.tolist())
-        hashes = [np.random.SeedSequence(pair).generate_state(1)[0] for pair in entropy]
+        entropy = ([part % 2**32 for part in (*seed, number)] for number in index.tolist())
+        hashes = [np.random.SeedSequence(words).generate_state(1)[0] for words in entropy]
         state = 1 + np.array(hashes, np.int64) % (MODULUS - 1)
     particles["rng"][subgrid] = state

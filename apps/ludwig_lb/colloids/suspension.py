@@ -179,10 +179,10 @@ class Suspension:
                 self._coupling.c, self._spread_onto, copies, totals, sums, len(copies)
             )
 
-    def heat(self, temperature: float, seed: int | None = None) -> None:
+    def heat(self, temperature: float, seed: tuple[int, ...] | None) -> None:
         """Collective: give the subgrid particles thermal noise; with a `seed`, a new sample."""
         self._world.temperature = temperature
-        seed_noise(self._comm, self._owned.view(PARTICLE), None if self._fluid.time else seed)
+        seed_noise(self._comm, self._owned.view(PARTICLE), seed)
 
     def end_step(self, time: int) -> None:
         """After the collision: exchange momentum with the fluid over the links."""
@@ -313,6 +313,7 @@ class Suspension:
     def momentum(self) -> Array:
         """Collective: that of all particles."""
         mine = self._owned.view(PARTICLE)
+        mine = mine[mine["bc"] != SUBGRID]  # they have no inertia
         return self._fluid.block.total(masses(mine, self._colloids.density) @ mine["v"])
 
     def report(self) -> str:

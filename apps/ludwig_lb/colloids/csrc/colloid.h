@@ -27,7 +27,7 @@ static inline bool is_subgrid(const colloid *p) { return p->bc == COLLOID_SUBGRI
 
 static inline double mass_of(const colloid_world *world, const colloid *p)
 {
-    return is_subgrid(p) ? 0.0 : 4.0 / 3.0 * PI * world->density * p->a0 * p->a0 * p->a0;
+    return 4.0 / 3.0 * PI * world->density * p->a0 * p->a0 * p->a0;
 }
 
 /* The gap between a sphere and the lower (side 0) or upper wall of an axis. */

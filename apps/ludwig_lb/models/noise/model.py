@@ -52,6 +52,10 @@ class HeatBath(Model):
             density = 1.0 if config.match_ludwig else config.rho0
             fluid.c.generators, fluid.c.ghost_noise = self._generators.c, noise.ghost_modes
             fluid.c.thermal_energy = density * noise.temperature
+            if suspension:
+                reseeded = noise.reseed and fluid.time == config.start
+                fresh = reseeded if fluid.time else noise.seed != LUDWIG_SEED
+                suspension.heat(noise.temperature, (noise.seed, fluid.time) if fresh else None)
 
     def streamed(self, time: int) -> None:
         """In Ludwig's collision of two sets, the sites within solids draw too."""
