@@ -46,9 +46,7 @@ PARTICLE = np.dtype(
 
 
 def masses(particles: Particles, density: float) -> NDArray[np.float64]:
-    return np.asarray(
-        4.0 / 3.0 * np.pi * density * particles["a0"] ** 3 * (particles["bc"] == LINKS)
-    )
+    return np.asarray(4.0 / 3.0 * np.pi * density * particles["a0"] ** 3)
 
 
 def records(spheres: Sequence[Sphere], first: int = 1) -> Particles:
