@@ -19,8 +19,10 @@ from .layout import Bytes, Reals, Record, metadata, parts_of
 STEM = "map"
 
 
-def _wet(config: Config) -> bool:
-    return bool(config.porous and config.porous.with_wetting)
+def _columns(config: Config) -> int:
+    """The numbers that follow a site's status: C and H, or its charge."""
+    porous = config.porous
+    return (2 if porous.with_wetting else int(porous.with_charge)) if porous else 0
 
 
 def _judge(values: Reals) -> Iterator[tuple[NDArray[np.bool_], str]]:
@@ -33,7 +35,7 @@ def _judge(values: Reals) -> Iterator[tuple[NDArray[np.bool_], str]]:
 def scan_map(grid: ph.Grid, config: Config, folder: Path, store: Store) -> None:
     """Collective: check the map, and pass my sites to `store` a slab at a time."""
     options = config.output.map
-    record = Record(options.input_format, 2 * _wet(config), status=True)
+    record = Record(options.input_format, _columns(config), status=True)
     Source(grid, folder, STEM, 0, record, options.input_grid).read(store, _judge)
 
 
@@ -42,14 +44,14 @@ def read_map(
 ) -> tuple[Bytes, Reals | None, Reals | None]:
     """Collective: the status of my sites in the porous map, with their C and H if it has them."""
     status = np.zeros(grid.local_shape, np.uint8)
-    c, h = np.zeros((2, *grid.local_shape)) if _wet(config) else (None, None)
+    data = np.zeros((_columns(config), *grid.local_shape))
 
     def store(box: ph.Box, values: Reals) -> None:
         status[box.slices] = values[..., 0]
-        if c is not None and h is not None:
-            c[box.slices], h[box.slices] = values[..., 1], values[..., 2]
+        data[:, *box.slices] = np.moveaxis(values[..., 1:], -1, 0)
 
     scan_map(grid, config, folder, store)
+    c, h, *_ = *data, None, None
     return status, c, h
 
 
@@ -58,19 +60,25 @@ def write_map(
     c: Reals | None = None,
     h: Reals | None = None,
     *,
+    sigma: Reals | None = None,
     folder: str | Path = ".",
     form: Format = "binary",
 ) -> Path:
     """Write the map that `porous_media_file yes` reads, from a whole (nx, ny, nz) array.
 
-    Non-zero sites are solid. With wetting parameters `c` or `h`, the map is `status_with_c_h`.
-    Metadata beside it keeps a run of another shape from reading it. Call it on one rank.
+    Non-zero sites are solid. With wetting parameters `c` or `h`, the map is `status_with_c_h`,
+    and with densities of ions `sigma` it is `status_with_sigma`. Metadata beside it keeps a run of
+    another shape from reading it. Call it on one rank.
     """
     columns = [np.asarray(solid) != 0]
     if columns[0].ndim != 3:
         raise FileError(f"a map has three axes, not the shape {columns[0].shape}")
     if c is not None or h is not None:
         columns += [np.broadcast_to(0.0 if v is None else v, columns[0].shape) for v in (c, h)]
+    if sigma is not None:
+        if len(columns) > 1:
+            raise FileError("a map has wetting parameters or charges, but not both")
+        columns.append(np.broadcast_to(sigma, columns[0].shape))
     record = Record(form, len(columns) - 1, status=True)
     x, y, z = columns[0].shape
     (part,) = parts_of((x, y, z), (1, 1, 1))
