@@ -11,7 +11,7 @@ PYTEST := $(VENV)/bin/pytest --numprocesses auto --dist worksteal
 C_SOURCES := $(shell find csrc apps pgashalo -name '*.[ch]') csrc/build.py setup.py
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -g1 -O1
 
-.PHONY: demo test test-slow test-all sanitize lint setup build clean
+.PHONY: demo test test-slow test-all sanitize sanitized lint setup setup-slow build clean
 
 demo: build
 	$(VENV)/bin/mpiexec -n 2 $(VENV)/bin/ludwig-lb examples/shear-layer/input
@@ -19,19 +19,22 @@ demo: build
 test: setup
 	$(PYTEST) -m "not (slow or thorough or huge)" $(ARGS)
 
-test-slow: setup $(VENV)/.with-test-slow
+test-slow: setup-slow
 	$(PYTEST) -m "slow and not (thorough or huge)" $(ARGS)
 
 # Also what CI leaves out: the tests marked `thorough`, and each reference case on each rank count.
-test-all: setup $(VENV)/.with-test-slow
+test-all: setup-slow
 	$(PYTEST) -m "not huge" --all-ranks $(ARGS)
 
 # The tests marked `kernels`, on a copy of the packages whose C is instrumented.
-sanitize: setup
-	PGASHALO_CFLAGS="$(SANITIZERS)" $(VENV)/bin/python setup.py --quiet build \
-		--build-base build/sanitize --build-lib build/sanitize/lib
+sanitize: sanitized
 	PYTHONPATH=$(abspath build/sanitize/lib) ASAN_OPTIONS=detect_leaks=0 \
 		LD_PRELOAD=$$($(CC) -print-file-name=libasan.so) $(PYTEST) -m "kernels and not thorough" $(ARGS)
+
+sanitized: setup
+	PGASHALO_SIMD=$$(grep -q avx512vl /proc/cpuinfo && echo avx512 || echo avx2) \
+		PGASHALO_CFLAGS="$(SANITIZERS)" $(VENV)/bin/python setup.py --quiet build \
+		--build-base build/sanitize --build-lib build/sanitize/lib
 
 lint: $(VENV)/.with-test $(VENV)/.with-lint
 	$(VENV)/bin/ruff check .
@@ -39,6 +42,8 @@ lint: $(VENV)/.with-test $(VENV)/.with-lint
 	$(VENV)/bin/mypy
 
 setup: build $(VENV)/.with-test
+
+setup-slow: setup $(VENV)/.with-test-slow
 
 # A fresh install compiles everything, so only later changes to the C need a build.
 build: $(VENV)/.installed

@@ -14,7 +14,7 @@ def test_a_wheel_built_from_the_sdist_has_every_command(tmp_path):
     run(sys.executable, "-c", backend, cwd=ROOT)
     (sdist,) = tmp_path.glob("*.tar.gz")
     pip = [sys.executable, "-m", "pip", "--quiet"]
-    quick = {"PGASHALO_CFLAGS": "-O0"}
+    quick = {"PGASHALO_CFLAGS": "-O0", "PGASHALO_SIMD": "portable"}
     run(
         *pip,
         "wheel",
