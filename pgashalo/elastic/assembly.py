@@ -20,7 +20,7 @@ from ..runtime.mpi import MPI
 from . import spawning
 from .alarm import Alarm
 from .communicators import free_retired, retire, retire_when_dropped, subset
-from .operations import Attendance, Draft, Outcome, outcome_of
+from .operations import Attendance, NewSet, Outcome, outcome_of
 from .relay import Relay
 
 CHANGE = "a change of the process sets"
@@ -29,7 +29,7 @@ CHANGE = "a change of the process sets"
 class Roster:
     """One set, as this process knows it. The dictionary's values are pickled."""
 
-    def __init__(self, draft: Draft, values: dict[str, bytes]) -> None:
+    def __init__(self, draft: NewSet, values: dict[str, bytes]) -> None:
         self.name, self.processes, self.values = draft.name, draft.processes, values
         self.comm: MPI.Intracomm | None = None
         self.unsent: set[str] = set()
@@ -190,14 +190,14 @@ class Assembly:
         self._lifetime.end()
         self._has_grown = True
         self._settle_on(merged)
-        known = [(Draft(s.name, s.processes), s.values) for s in self.sets.values()]
+        known = [(NewSet(s.name, s.processes), s.values) for s in self.sets.values()]
         self.context.comm.bcast((self.limit, known, outcome))
 
     def _require_room(self, processes: int) -> None:
         if processes > self.limit.processes:
             raise Error(f"{processes} processes are too many: {self.limit.reason}")
 
-    def _make(self, draft: Draft) -> Roster:
+    def _make(self, draft: NewSet) -> Roster:
         """Collective over the set's members."""
         inherited = (self.sets[name].values for name in reversed(draft.heir_of))
         made = Roster(draft, {key: value for old in inherited for key, value in old.items()})

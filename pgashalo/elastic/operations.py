@@ -13,7 +13,7 @@ from .policy import choose_sizes
 Processes = tuple[int, ...]
 
 
-class Draft(NamedTuple):
+class NewSet(NamedTuple):
     """A set that is about to be made, and the sets whose dictionaries it starts from."""
 
     name: str
@@ -33,7 +33,7 @@ class Attendance(NamedTuple):
 class Outcome(NamedTuple):
     """The sets that an operation makes, and the names of those that it closes."""
 
-    drafts: list[Draft]
+    drafts: list[NewSet]
     closed: list[str]
 
 
@@ -75,7 +75,7 @@ def outcome_of(
         everyone = [k for k, entry in enumerate(entries) if entry.available]
         chosen = everyone if argument is None else argument
         members = _listed(chosen, entries) if isinstance(chosen, list) else more(chosen)
-        return _checked(sets, entries, [Draft(name, members)], [])
+        return _checked(sets, entries, [NewSet(name, members)], [])
     if operation == "share":
         return _shared(sets, entries, **argument)
     if subject not in sets:
@@ -101,7 +101,7 @@ def outcome_of(
         members = members[
             : max(0, len(members) - whole_number(argument, "the number of processes"))
         ]
-    draft = Draft(subject if name is None else name, tuple(dict.fromkeys(members)), tuple(heir_of))
+    draft = NewSet(subject if name is None else name, tuple(dict.fromkeys(members)), tuple(heir_of))
     return _checked(sets, entries, [draft], [subject] if name is None else [])
 
 
@@ -127,7 +127,7 @@ def _shared(
     for name, kept in chosen.items():
         members = (*kept, *itertools.islice(spare, sizes[name] - len(kept)))
         if members != sets.get(name):
-            drafts.append(Draft(name, members, (name,) if name in sets else ()))
+            drafts.append(NewSet(name, members, (name,) if name in sets else ()))
     return _checked(sets, entries, drafts, [draft.name for draft in drafts if draft.heir_of])
 
 
@@ -139,13 +139,13 @@ def _listed(processes: Any, entries: Sequence[Attendance]) -> Processes:
     return tuple(processes)
 
 
-def _parts(subject: str, members: Processes, sizes: Any) -> list[Draft]:
+def _parts(subject: str, members: Processes, sizes: Any) -> list[NewSet]:
     if not isinstance(sizes, list):
         raise Error("split needs a dict from the parts' names to their sizes")
     drafts, start = [], 0
     for name, size in sizes:
         stop = start + whole_number(size, f"the size of {name!r}", 1)
-        drafts.append(Draft(name, members[start:stop], (subject,)))
+        drafts.append(NewSet(name, members[start:stop], (subject,)))
         start = stop
     if start != len(members):
         raise Error(f"the parts have {start} processes, but set {subject!r} has {len(members)}")
@@ -155,7 +155,7 @@ def _parts(subject: str, members: Processes, sizes: Any) -> list[Draft]:
 def _checked(
     sets: Mapping[str, Processes],
     entries: Sequence[Attendance],
-    drafts: list[Draft],
+    drafts: list[NewSet],
     closed: list[str],
 ) -> Outcome:
     for name, members, _ in drafts:

@@ -56,7 +56,7 @@ def _matrix(text: str) -> Any:
         raise ValueError(f"line {line}: expected {wanted} {noun}, found {bad[1][:60]!r}")
     if not indices and symmetry != "general":
         entries = rows * (rows + (-1 if symmetry == "skew-symmetric" else 1)) // 2
-    if (found := re.compile(r"\n[ \t]*+\S").subn("", body[start:])[1]) != entries:
+    if (found := sum(map(bool, map(str.strip, io.StringIO(body[start:]))))) != entries:
         raise ValueError(f"the size calls for {entries} entries, but {found} follow")
     return coo_array(mmread(io.BytesIO(data), spmatrix=False))
 
