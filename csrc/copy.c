@@ -120,16 +120,17 @@ static void copy_outer(const ph_move *move, int level, cursor at) {
     }
 }
 
-VECTORISED void ph_run(const ph_moves *moves, int op, bool odd) {
+VECTORISED void ph_run(const ph_moves *moves, int op, bool odd, const uintptr_t *to,
+                       const uintptr_t *from) {
     for (int64_t k = 0; k < moves->count; k++) {
         const ph_move *move = &moves->move[k];
         if (op != PH_REPLACE) {
-            reduce_move(move, op, odd);
+            reduce_move(move, op, odd, to, from);
             continue;
         }
         const int last = move->ways - 1;
-        cursor at = {{resolve(move->dst[0], odd), resolve(move->dst[last], odd)},
-                     {resolve(move->src[0], odd), resolve(move->src[last], odd)}};
+        cursor at = {{resolve(move->dst[0], odd, to), resolve(move->dst[last], odd, to)},
+                     {resolve(move->src[0], odd, from), resolve(move->src[last], odd, from)}};
         if (move->dims == 2)
             copy_innermost(move, &at);
         else

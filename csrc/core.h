@@ -5,9 +5,11 @@
 #include "api.h"
 #include "simd/levels.h"
 
-INLINE char *resolve(ph_place place, bool odd) {
-    return (char *)(place.address + (uintptr_t)(odd ? place.flip : 0));
+INLINE char *resolve(ph_place place, bool odd, const uintptr_t *bases) {
+    return (char *)(bases[place.base] + (uintptr_t)(place.offset + (odd ? place.flip : 0)));
 }
+
+INLINE int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 
 /* Where step i of loop `level` lies, in bytes from the loop's start. */
 INLINE int64_t dst_step(const ph_move *move, int level, int64_t i) {
@@ -19,7 +21,8 @@ INLINE int64_t src_step(const ph_move *move, int level, int64_t i) {
 }
 
 HIDDEN void copy_long(char *dst, const char *src, int64_t bytes); /* like memmove */
-HIDDEN void reduce_move(const ph_move *move, int op, bool odd);
+HIDDEN void reduce_move(const ph_move *move, int op, bool odd, const uintptr_t *to,
+                        const uintptr_t *from);
 
 /* Counters lie in memory that Python allocates, so they are plain integers under the compiler's
  * C11-model atomics. A release store publishes every earlier write to whoever acquires it. */
@@ -44,7 +47,22 @@ INLINE void cpu_relax(void) {
 #endif
 }
 
-/* A bell is non-zero while its owner sleeps, or is about to. */
+/* A lock is held briefly, but its holder may share a core with the thread that wants it. */
+INLINE bool try_lock(int32_t *word) { return !__atomic_exchange_n(word, 1, __ATOMIC_ACQUIRE); }
+
+HIDDEN void contend(int32_t *word);
+
+INLINE void lock(int32_t *word) {
+    if (!try_lock(word)) contend(word);
+}
+
+INLINE void unlock(int32_t *word) { __atomic_store_n(word, 0, __ATOMIC_RELEASE); }
+
+/* For what other threads may change, where nothing else hangs on the value. */
+#define PEEK(variable) __atomic_load_n(&(variable), __ATOMIC_RELAXED)
+#define POKE(variable, value) __atomic_store_n(&(variable), value, __ATOMIC_RELAXED)
+
+/* A bell is non-zero while its owners sleep, or are about to. */
 HIDDEN void bell_arm(uint32_t *bell, bool armed);
 HIDDEN void bell_wake(uint32_t *bell);
 
@@ -62,5 +80,10 @@ extern HIDDEN int64_t jitter_ns;
 INLINE void jitter(void) {
     if (__builtin_expect(jitter_ns != 0, 0)) ph_jitter();
 }
+
+/* While the windows are pinned, none is unmapped. `find_window` gives 0 for one that is not here. */
+HIDDEN bool locate_in_windows(uintptr_t address, ph_spot *spot);
+HIDDEN void pin_windows(void), unpin_windows(void), unshare_window(uintptr_t address);
+HIDDEN uintptr_t find_window(uint64_t window);
 
 #endif

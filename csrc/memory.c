@@ -36,7 +36,10 @@ void *ph_map(int fd, int64_t bytes) {
     return start;
 }
 
-void ph_unmap(void *address, int64_t bytes) { munmap(address, (size_t)bytes); }
+void ph_unmap(void *address, int64_t bytes) {
+    unshare_window((uintptr_t)address);
+    munmap(address, (size_t)bytes);
+}
 
 /* Where the kernel has no such advice, it reads a byte of each page for us, into a pipe. A page that
  * shared memory has no room for then gives EFAULT, where our own read would give SIGBUS. */

@@ -1,5 +1,7 @@
-/* The clock, sleeping and waking, and deliberate delays. */
+/* The clock, locks, sleeping and waking, and deliberate delays. */
 #define _GNU_SOURCE
+#include <limits.h>
+#include <sched.h>
 #include <time.h>
 #ifdef __linux__
 #include <linux/futex.h>
@@ -17,6 +19,13 @@ int64_t ph_now(void) {
     return (int64_t)now.tv_sec * NS_PER_S + now.tv_nsec;
 }
 
+void contend(int32_t *word) {
+    enum { SPINS = 200 };
+    for (int k = 0; PEEK(*word) || !try_lock(word); k += k < SPINS)
+        if (k < SPINS) cpu_relax();
+        else sched_yield();
+}
+
 /* An exchange is a full barrier: the owner looks at its counters only after the bell is armed. */
 void bell_arm(uint32_t *bell, bool armed) {
     if (bell) __atomic_exchange_n(bell, armed, __ATOMIC_SEQ_CST);
@@ -25,7 +34,7 @@ void bell_arm(uint32_t *bell, bool armed) {
 void bell_wake(uint32_t *bell) {
     __atomic_store_n(bell, 0, __ATOMIC_RELEASE);
 #ifdef __linux__
-    syscall(SYS_futex, bell, FUTEX_WAKE, 1, NULL, NULL, 0);
+    syscall(SYS_futex, bell, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
 #endif
 }
 

@@ -119,8 +119,9 @@ static void reduce_level(const ph_move *move, kernel *combine, int level, char *
     }
 }
 
-void reduce_move(const ph_move *move, int op, bool odd) {
+void reduce_move(const ph_move *move, int op, bool odd, const uintptr_t *to,
+                 const uintptr_t *from) {
     for (int way = 0; way < move->ways; way++)
-        reduce_level(move, KERNELS[move->type][op], 0, resolve(move->dst[way], odd),
-                     resolve(move->src[way], odd));
+        reduce_level(move, KERNELS[move->type][op], 0, resolve(move->dst[way], odd, to),
+                     resolve(move->src[way], odd, from));
 }

@@ -1,228 +1,299 @@
-/* Replays a compiled plan. tests/models/ holds the protocols for the Spin model checker.
+/* Replays a compiled plan, round by round, on the arrays that come with the call.
  *
- * On every link, each rank publishes the number n of the exchange that it has started, and needs
- * to see the other's n to finish. So neither gets more than one exchange ahead.
- *
- * Staged data is packed into one half of the link's buffer before n is published, and unpacked
- * from the other. The halves then swap roles, so a rank packs into what it has just unpacked. That
- * is free, since the other rank is done with it; and it is still in this rank's cache, so each
- * line crosses between the cores once in an exchange, not twice.
- *
- * Direct data is copied from array to array once both have started, by whoever claims it. The
- * sender is meant to, since it has the source in its cache; the receiver steps in if the sender
- * is elsewhere. Either way, a rank can finish without further help from the other.
+ * A round packs, opens its links, does its local copies while the data travels, and then advances
+ * the links until all have finished. Any thread that waits advances all plans in flight, so each
+ * has a lock. An exchange that ends within one call is never listed among them.
  */
-#include <sched.h>
-#include <stddef.h>
+#include "links.h"
+#include "mpi_calls.h"
 
-#include "core.h"
+static const link_kind *const KINDS[] = {
+    [PH_SHM] = &SHM_LINK, [PH_P2P] = &P2P_LINK, [PH_RMA] = &RMA_LINK};
 
-enum todo { MEET = 1, SEND = 2, UNPACK = 4, RECEIVE = 8 };
+#define FOR_LEGS(leg, round) \
+    for (const ph_leg *leg = (round)->leg; leg < (round)->leg + (round)->legs; leg++)
 
-enum {
-    STEP_IN_NS = 3000, /* how long a receiver leaves a direct copy to the sender */
-    SPIN_NS = 50000,   /* how long a wait stays in C before Python looks after MPI and signals */
-    NAP_NS = 1000000,  /* the same on a crowded node, where the wait sleeps */
-    YIELDS = 3,        /* before that sleep: passing the core on costs less than being woken */
-};
-
-/* Any thread that waits advances all plans, so each has a lock. */
-INLINE bool try_lock(ph_plan *plan) {
-    return !__atomic_exchange_n(&plan->lock, 1, __ATOMIC_ACQUIRE);
+INLINE const ph_round *current_round(const ph_plan *plan) {
+    return &plan->program->round[plan->round];
 }
 
-INLINE void lock(ph_plan *plan) {
-    while (!try_lock(plan)) cpu_relax();
+/* Links that have moves in common start together, so any of them tells the half to use. */
+INLINE bool round_is_odd(const ph_round *round) { return round->legs && is_odd(round->leg->link); }
+
+INLINE void run_steps(const ph_plan *plan, const ph_step *step, int count) {
+    for (int k = 0; k < count; k++) step[k].run(step[k].data, (char *const *)plan->base + 1);
 }
 
-INLINE int unlock(ph_plan *plan) {
-    int status = plan->status;
-    __atomic_store_n(&plan->lock, 0, __ATOMIC_RELEASE);
-    return status;
+void ph_copy_step(const void *moves, char *const *arrays) {
+    const uintptr_t *bases = (const uintptr_t *)arrays - 1;
+    ph_run(moves, PH_REPLACE, false, bases, bases);
 }
 
-/* A simulated latency. The two words after a counter of starts hold the times from which the last
- * even and the last odd start may be seen; the ranks of a node share the clock. */
-INLINE void hold_back(const ph_plan *plan, uint64_t *started, uint64_t epoch) {
-    if (__builtin_expect(plan->latency_ns != 0, 0))
-        started[1 + epoch % 2] = (uint64_t)(ph_now() + plan->latency_ns);
-}
-
-INLINE bool held_back(const ph_plan *plan, const ph_link *link, uint64_t epoch) {
-    return __builtin_expect(plan->latency_ns != 0, 0) && link->mine &&
-           (uint64_t)ph_now() < link->theirs[1 + epoch % 2];
-}
+INLINE bool is_due(const ph_link *link) { return link->todo & (UNPACK | RECEIVE); }
 
 static void open_round(ph_plan *plan) {
-    const uint64_t epoch = plan->route->epoch;
-    ph_round *round = &plan->route->round[plan->round];
+    const ph_round *round = current_round(plan);
     jitter();
-    ph_run(&round->pack, PH_REPLACE, epoch & 1);
-    for (ph_link *link = round->link; link < round->link + round->links; link++) {
-        link->todo = MEET | UNPACK | (link->out.turn ? SEND : 0) | (link->in.turn ? RECEIVE : 0);
-        if (link->mine) {
-            jitter();
-            hold_back(plan, link->mine, epoch);
-            counter_publish(link->mine, epoch);
-            bell_ring(link->bell, plan->crowded);
-        }
-    }
+    run_steps(plan, round->before, round->befores);
+    FOR_LEGS(leg, round) leg->link->epoch += !leg->link->sized || bytes_to_send(plan, leg);
+    run_moves(plan, &round->pack, PH_REPLACE, round_is_odd(round));
+    FOR_LEGS(leg, round)
+        if (!leg->link->sized || bytes_to_send(plan, leg)) KINDS[leg->link->path]->open(plan, leg);
     plan->local_done = false;
 }
 
-/* Whether a direct copy is over. With `willing`, do it here unless the other rank has begun. */
-static bool settle(const ph_plan *plan, const ph_link *link, const ph_direct *copy, bool willing) {
-    const uint64_t done = 2 * plan->route->epoch, turn = counter_read(copy->turn);
-    if (turn >= done) return true;
-    jitter();
-    if (!willing || turn != done - 2 || !counter_claim(copy->turn, turn, done - 1)) return false;
-    jitter();
-    ph_run(&copy->moves, plan->op, false);
-    jitter();
-    counter_publish(copy->turn, done);
-    bell_ring(link->bell, plan->crowded);
-    return true;
-}
-
-static void advance_link(const ph_plan *plan, ph_link *link, bool step_in) {
-    const uint64_t epoch = plan->route->epoch;
-    if (link->todo & MEET && (counter_read(link->theirs) < epoch || held_back(plan, link, epoch)))
-        return;
-    link->todo &= ~MEET;
-    if (link->todo & SEND && settle(plan, link, &link->out, true)) link->todo &= ~SEND;
-    if (link->todo & UNPACK) {
-        jitter();
-        ph_run(&link->unpack, plan->op, epoch & 1);
-        link->todo &= ~UNPACK;
-    }
-    if (link->todo & RECEIVE && settle(plan, link, &link->in, step_in)) link->todo &= ~RECEIVE;
-}
-
-/* Do all that can be done now, and say whether there was anything. A round that uses MPI is left
- * as soon as it is packed, so that Python can send it off before the local copies. */
-static bool advance(ph_plan *plan, bool step_in) {
+/* Do all that can be done now, and say whether there was anything. */
+static bool advance(ph_plan *plan, int manner) {
     bool moved = false;
-    while (plan->status == PH_RUNNING) {
-        ph_route *route = plan->route;
-        ph_round *round = &route->round[plan->round];
+    while (plan->state == PH_UNDER_WAY) {
+        const ph_round *round = current_round(plan);
         if (!plan->local_done) {
-            ph_run(&round->local, plan->op, route->epoch & 1);
+            run_moves(plan, &round->local, plan->op, round_is_odd(round));
             plan->local_done = moved = true;
         }
         int left = 0;
-        for (ph_link *link = round->link; link < round->link + round->links; link++) {
+        FOR_LEGS(leg, round) {
+            ph_link *link = leg->link;
             const int before = link->todo;
-            if (before) advance_link(plan, link, step_in);
+            if (!before) continue;
+            const bool was_due = is_due(link);
+            KINDS[link->path]->advance(plan, leg, manner);
+            plan->arrivals += was_due && !is_due(link);
             moved |= link->todo != before;
             left |= link->todo;
         }
         if (left) break;
-        ph_run(&round->ordered, plan->op, route->epoch & 1);
-        if (plan->round + 1 == route->rounds) {
-            plan->status = PH_COMPLETE;
+        run_moves(plan, &round->ordered, plan->op, round_is_odd(round));
+        run_steps(plan, round->after, round->afters);
+        plan->arrivals++;
+        if (plan->round + 1 == plan->program->rounds) {
+            plan->state = PH_COMPLETE;
             plan->finished++;
-            break;
+        } else {
+            plan->round++;
+            open_round(plan);
         }
-        plan->round++;
-        open_round(plan);
-        if (round[1].uses_mpi) break;
     }
     return moved;
 }
 
-/* Charge the time since `*clock` to `*account`. */
-INLINE void charge(int64_t *account, int64_t *clock) {
-    const int64_t now = ph_now();
-    *account += now - *clock;
-    *clock = now;
+static bool advance_timed(ph_plan *plan, int manner) {
+    if (plan->state != PH_UNDER_WAY) return false;
+    const int64_t before = ph_now();
+    const bool moved = advance(plan, manner);
+    if (moved) plan->copy_ns += ph_now() - before;
+    return moved;
 }
 
-static bool start(ph_route *route, int64_t *clock) {
-    ph_plan *plan = route->plan;
-    if (plan->status != PH_IDLE) return false;
-    plan->status = PH_RUNNING;
-    plan->route = route;
-    plan->op = route->op;
-    plan->round = 0;
-    route->epoch++;
-    open_round(plan);
-    if (!route->round->uses_mpi) advance(plan, false);
-    charge(&plan->copy_ns, clock);
+static bool advance_listed(ph_operation *operation, int manner) {
+    ph_plan *plan = (ph_plan *)operation;
+    return !(plan->uses_mpi && manner & NO_MPI) && advance_timed(plan, manner);
+}
+
+/* A single round on the plan's own arrays lets each neighbour finish without this rank. */
+static void leave_in_flight(ph_plan *plan) {
+    ph_operation *operation = &plan->operation;
+    if (operation->listed || plan->state != PH_UNDER_WAY) return;
+    operation->advance = advance_listed;
+    operation->needs_help =
+        plan->program->rounds > 1 || plan->may_need_help || plan->arrays_are == SHARED;
+    operation->attended = true;
+    enlist(operation);
+}
+
+/* Work out how the node's neighbours can reach the arrays of this call. */
+static bool show_arrays(ph_plan *plan, const ph_program *program) {
+    if (program->own_strides &&
+        !memcmp(plan->given, plan->own, (size_t)(plan->arrays + 1) * sizeof *plan->own))
+        return true;
+    for (const ph_round *round = program->round; round < program->round + program->rounds; round++)
+        FOR_LEGS(leg, round)
+            if (leg->link->path == PH_SHM && !shm_commit(leg->link)) return false;
+    plan->arrays_are = program->own_strides ? SHARED : PRIVATE;
+    for (int64_t k = 0; k < plan->arrays && plan->arrays_are == SHARED; k++) {
+        plan->spot[k] = (ph_spot){0};
+        if (program->copied_directly[k] && !locate_in_windows(plan->given[k + 1], &plan->spot[k]))
+            plan->arrays_are = PRIVATE;
+    }
     return true;
 }
 
-static void linger(ph_plan *plan, int64_t ns, bool asleep, int64_t *clock) {
-    int64_t idle_since = *clock;
-    while (plan->status == PH_RUNNING) {
-        const int64_t idle = *clock - idle_since;
-        if (asleep) bell_arm(plan->bell, true);
-        if (advance(plan, asleep || idle >= STEP_IN_NS)) {
-            charge(&plan->copy_ns, clock);
-            idle_since = *clock;
-        } else if (idle >= ns) {
-            break;
-        } else {
-            if (asleep) ph_nap(plan->bell, ns - idle);
-            else cpu_relax();
-            charge(&plan->wait_ns, clock);
-        }
+INLINE int refusal(const ph_plan *plan, bool wants_rest) {
+    if (plan->state == PH_SHUT) return PH_CLOSED;
+    if (wants_rest != (plan->state == PH_RESTING)) return wants_rest ? PH_IN_FLIGHT : PH_NOT_BEGUN;
+    if (!plan->uses_mpi) return PH_DONE;
+    return plan->operation.mpi_error ? PH_FAILED : may_call_mpi() ? PH_DONE : PH_FORBIDDEN;
+}
+
+static int start(const ph_call *call) {
+    ph_plan *plan = call->program->plan;
+    const int refused = refusal(plan, true);
+    if (refused) return refused;
+    ph_patience *patience = &plan->patience;
+    ph_begin_wait(plan->operation.site, patience, plan->timeout_ns);
+    plan->base = plan->own;
+    plan->arrays_are = OWN;
+    if (call->arrays) {
+        for (int64_t k = 0; k < plan->arrays; k++) plan->given[k + 1] = (uintptr_t)call->arrays[k];
+        plan->base = plan->given;
+        if (call->program->direct && !show_arrays(plan, call->program)) return PH_NO_ROOM;
     }
-    if (asleep) bell_arm(plan->bell, false);
+    plan->state = PH_UNDER_WAY;
+    plan->program = call->program;
+    plan->op = call->op;
+    plan->round = 0;
+    plan->starts++;
+    plan->awaited_arrivals = -1;
+    plan->ended_unasked = false;
+    open_round(plan);
+    advance(plan, STARTING);
+    patience->active = patience->now = ph_now();
+    plan->copy_ns += patience->now - patience->began;
+    patience->began = patience->now;
+    return plan->operation.mpi_error ? PH_FAILED : PH_DONE;
 }
 
-static void give_way(ph_plan *plan, int64_t *clock) {
-    for (int k = 0; k <= YIELDS && plan->status == PH_RUNNING; k++) {
-        if (k) sched_yield();
-        charge(&plan->wait_ns, clock);
-        if (advance(plan, true)) charge(&plan->copy_ns, clock);
+INLINE int unlocked(ph_plan *plan, int status) {
+    unlock(&plan->operation.lock);
+    return status;
+}
+
+int ph_start(const ph_call *call) {
+    ph_plan *plan = call->program->plan;
+    lock(&plan->operation.lock);
+    const int status = start(call);
+    if (status == PH_DONE) leave_in_flight(plan);
+    return unlocked(plan, status);
+}
+
+static int end(ph_plan *plan) {
+    plan->state = PH_RESTING;
+    if (plan->operation.listed) delist(&plan->operation);
+    return PH_DONE;
+}
+
+static int look(void *subject, int manner) {
+    ph_plan *plan = subject;
+    lock(&plan->operation.lock);
+    plan->operation.attended = true;
+    int found = advance(plan, manner) ? MOVED : NOTHING;
+    if (plan->operation.mpi_error) found = PH_FAILED;
+    else if (plan->state == PH_SHUT) found = PH_CLOSED;
+    else if (plan->awaited_arrivals < 0) found = plan->state == PH_COMPLETE ? end(plan) : found;
+    else if (plan->arrivals > plan->awaited_arrivals || plan->state == PH_COMPLETE)
+        found = PH_ARRIVED;
+    return unlocked(plan, found);
+}
+
+static bool never_finishes(const ph_plan *plan, const ph_note *note) {
+    for (int64_t k = NOTE_PLANS; k + 1 < note->count; k += 2)
+        if (note->word[k] == plan->serial) return note->word[k + 1] <= plan->finished;
+    return true;
+}
+
+/* The first to leave is the cause; others may have followed it. */
+int ph_deserter(ph_plan *plan) {
+    lock(&plan->operation.lock);
+    for (const ph_note *note = next_note(&plan->operation.site->notes);
+         note && plan->state == PH_UNDER_WAY; note = next_note(&note->next))
+        FOR_LEGS(leg, current_round(plan))
+            if (leg->link->todo && leg->link->rank == note->word[NOTE_RANK] &&
+                never_finishes(plan, note))
+                return unlocked(plan, leg->link->rank);
+    return unlocked(plan, -1);
+}
+
+static int deserter(void *plan) { return ph_deserter(plan); }
+
+int ph_resume(ph_plan *plan) {
+    ph_patience *patience = &plan->patience;
+    const awaited what = {&plan->operation, plan, look, deserter, plan->bell,
+                          .always_rung = !plan->uses_mpi, .polls = plan->operation.polls,
+                          .slice_ns = SLICE_NS};
+    const int64_t began = patience->now;
+    patience->worked_ns = 0;
+    const int status = await(&what, patience);
+    lock(&plan->operation.lock);
+    plan->copy_ns += patience->worked_ns;
+    plan->wait_ns += patience->now - began - patience->worked_ns;
+    leave_in_flight(plan);
+    return unlocked(plan, status);
+}
+
+int ph_exchange(const ph_call *call) {
+    ph_plan *plan = call->program->plan;
+    lock(&plan->operation.lock);
+    int status = start(call);
+    if (status) return unlocked(plan, status);
+    status = unlocked(plan, plan->state == PH_COMPLETE ? end(plan) : PH_RUNNING);
+    if (status) status = ph_resume(plan);
+    advance_others(&plan->operation);
+    return status;
+}
+
+int ph_wait(ph_plan *plan, int64_t limit_ns, int64_t seen) {
+    advance_others(&plan->operation);
+    lock(&plan->operation.lock);
+    if (plan->state == PH_RESTING && plan->ended_unasked && seen < 0) {
+        plan->ended_unasked = false;
+        return unlocked(plan, PH_DONE);
     }
-}
-
-static void finish(ph_plan *plan, int64_t *clock) {
-    if (plan->status == PH_RUNNING && !plan->route->round[plan->round].uses_mpi) {
-        if (plan->crowded) give_way(plan, clock);
-        linger(plan, plan->crowded ? NAP_NS : SPIN_NS, plan->crowded, clock);
-    }
-    if (plan->status == PH_COMPLETE) plan->status = PH_IDLE;
-}
-
-INLINE int refuse(ph_plan *plan) {
-    unlock(plan);
-    return PH_REFUSED;
-}
-
-int ph_start(ph_route *route) {
-    int64_t clock = ph_now();
-    lock(route->plan);
-    return start(route, &clock) ? unlock(route->plan) : refuse(route->plan);
+    const int refused = refusal(plan, false);
+    if (refused) return unlocked(plan, refused);
+    if (plan->state == PH_COMPLETE) return unlocked(plan, seen < 0 ? end(plan) : PH_ARRIVED);
+    plan->awaited_arrivals = seen;
+    ph_begin_wait(plan->operation.site, &plan->patience, limit_ns);
+    unlock(&plan->operation.lock);
+    return ph_resume(plan);
 }
 
 int ph_advance(ph_plan *plan) {
-    if (!try_lock(plan)) return PH_RUNNING; /* another thread is at it */
-    int64_t clock = ph_now();
-    if (advance(plan, true)) charge(&plan->copy_ns, &clock);
-    return unlock(plan);
+    lock(&plan->operation.lock);
+    const int refused = refusal(plan, false);
+    if (refused) return unlocked(plan, refused);
+    plan->operation.attended = true;
+    advance_timed(plan, STEP_IN);
+    return unlocked(plan, plan->state == PH_COMPLETE ? PH_DONE : PH_RUNNING);
 }
 
-int ph_linger(ph_plan *plan, int64_t ns, bool asleep) {
-    int64_t clock = ph_now();
-    lock(plan);
-    linger(plan, ns, asleep, &clock);
-    return unlock(plan);
+int ph_test(ph_plan *plan) {
+    advance_others(&plan->operation);
+    int status = ph_advance(plan);
+    if (status != PH_RUNNING) return status;
+    ph_poll(plan->operation.site);
+    const bool deserted = ph_deserter(plan) >= 0;
+    status = ph_advance(plan);
+    plan->patience.deserter = deserted ? ph_deserter(plan) : -1;
+    return plan->patience.deserter >= 0 ? PH_LEFT : status;
 }
 
-int ph_finish(ph_plan *plan) {
-    int64_t clock = ph_now();
-    lock(plan);
-    if (plan->status != PH_RUNNING && plan->status != PH_COMPLETE) return refuse(plan);
-    finish(plan, &clock);
-    return unlock(plan);
+bool ph_has_arrived(ph_plan *plan, int round, const ph_link *link) {
+    lock(&plan->operation.lock);
+    return unlocked(plan, plan->state == PH_COMPLETE || plan->round > round ||
+                              (plan->round == round && !(link && is_due(link))));
 }
 
-int ph_exchange(ph_route *route) {
-    int64_t clock = ph_now();
-    lock(route->plan);
-    if (!start(route, &clock)) return refuse(route->plan);
-    finish(route->plan, &clock);
-    return unlock(route->plan);
+void ph_close(ph_plan *plan) {
+    lock(&plan->operation.lock);
+    plan->state = PH_SHUT;
+    delist(&plan->operation);
+    unlock(&plan->operation.lock);
+}
+
+void ph_explain(ph_plan *plan, int status, char *text, int64_t size) {
+    phrase message = {text, size};
+    lock(&plan->operation.lock);
+    if (say_status(&message, status, plan->name, &plan->operation, &plan->patience)) {
+        const char *joint = "";
+        say(&message, "in exchange %lld of a %s, rank %d waits for ", (long long)plan->finished + 1,
+            plan->name, plan->operation.site->rank);
+        if (plan->state == PH_UNDER_WAY)
+            FOR_LEGS(leg, current_round(plan))
+                if (leg->link->todo) {
+                    const char *about = leg->link->description;
+                    say(&message, "%srank %d%s", joint, leg->link->rank, about ? about : "");
+                    joint = "; and for ";
+                }
+    }
+    unlock(&plan->operation.lock);
 }

@@ -1,7 +1,14 @@
-/* GASPI's notification slots and atomics, for segments whose ranks all share a node. */
-#include "core.h"
+/* GASPI's notification slots, and its atomics within a node.
+ *
+ * Only the processors of a slot's own node ever touch it, so C11's atomics are all that it needs.
+ */
+#include "segment.h"
 
-enum { LOOKS_PER_CLOCK = 1024 }; /* slots looked at between two readings of the clock */
+void set_slot(uint32_t *table, int64_t slot, uint32_t value) {
+    jitter();
+    __atomic_store_n(&slots_of(table)[slot], value, __ATOMIC_RELEASE);
+    bell_ring(table, true);
+}
 
 /* Acquiring a slot makes visible all that its sender wrote before setting it. */
 INLINE int64_t scan(const uint32_t *slots, int64_t from, int64_t to) {
@@ -10,46 +17,14 @@ INLINE int64_t scan(const uint32_t *slots, int64_t from, int64_t to) {
     return -1;
 }
 
-int64_t ph_slots_spin(uintptr_t slots, int64_t first, int64_t end, int64_t start, int64_t ns) {
-    enum { PAUSE_IN_LOOKS = 64 };
+int64_t find_slot(uint32_t *table, int64_t first, int64_t end, int64_t start) {
     if (start < first || start >= end) start = first;
-    int64_t deadline = 0;
-    for (;;) {
-        for (int64_t looks = 0; looks < LOOKS_PER_CLOCK; looks += end - first + PAUSE_IN_LOOKS) {
-            int64_t found = scan((const uint32_t *)slots, start, end);
-            if (found < 0) found = scan((const uint32_t *)slots, first, start);
-            if (found >= 0 || !ns) return found;
-            cpu_relax();
-        }
-        const int64_t now = ph_now();
-        if (!deadline) deadline = now + ns;
-        if (now >= deadline) return -1;
-    }
+    const int64_t found = scan(slots_of(table), start, end);
+    return found >= 0 ? found : scan(slots_of(table), first, start);
 }
 
-/* The bell stays armed afterwards, since other threads or ranks may be asleep on it too. */
-void ph_slots_nap(uintptr_t slots, int64_t first, int64_t end, uintptr_t bell, int64_t ns) {
-    bell_arm((uint32_t *)bell, true);
-    if (scan((const uint32_t *)slots, first, end) < 0) ph_nap((uint32_t *)bell, ns);
-}
-
-void ph_deliver(uintptr_t dst, const void *src, int64_t bytes, uintptr_t slot, uint32_t value,
-                uintptr_t bell) {
-    jitter();
-    copy_long((char *)dst, src, bytes);
-    if (!slot) return;
-    jitter();
-    __atomic_store_n((uint32_t *)slot, value, __ATOMIC_RELEASE);
-    bell_ring((uint32_t *)bell, true);
-}
-
-void ph_collect(void *dst, uintptr_t src, int64_t bytes) {
-    jitter();
-    copy_long(dst, (const char *)src, bytes);
-}
-
-uint32_t ph_slot_reset(uintptr_t slot) {
-    return __atomic_exchange_n((uint32_t *)slot, 0, __ATOMIC_ACQ_REL);
+uint32_t take_slot(uint32_t *table, int64_t slot) {
+    return __atomic_exchange_n(&slots_of(table)[slot], 0, __ATOMIC_ACQ_REL);
 }
 
 /* Both are full barriers, so that a lock built from them protects plain data. */

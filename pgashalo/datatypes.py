@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -40,6 +41,21 @@ _C_TYPES: dict[np.dtype[Any], int] = {
 }
 
 _DLPACK_HOST_DEVICES = (1, 3, 11)  # CPU, and memory pinned by CUDA or ROCm
+
+_NO_ARRAYS = ffi.new("uintptr_t[1]")
+
+
+def _show_objects_to_c() -> None:
+    """Let C read arrays by their `id`, which is their address in CPython."""
+    if sys.implementation.name == "cpython":
+        sample = (np.zeros(1),)
+        about = id(np.ndarray), sample[0].ctypes.data, id(sample[0].dtype)
+        lib.ph_learn_objects(id(sample), *about, object.__basicsize__, tuple.__basicsize__)
+        for dtype in _C_TYPES:
+            lib.ph_learn_dtype(id(dtype), dtype.itemsize)
+
+
+_show_objects_to_c()
 
 
 def op_code(op: Any, dtypes: Iterable[np.dtype[Any]]) -> int:
@@ -122,6 +138,7 @@ class Strided(NamedTuple):
     offsets: NDArray[np.int64] | None = None  # in bytes; they replace the stride of axis 0
     flip: int = 0  # in a double buffer, odd exchanges use address + flip
     base: object = None  # keeps the memory alive
+    slot: int = 0  # k + 1 if `address` counts from the start of array k of the call
 
     @classmethod
     def of(cls, view: Array, rows: NDArray[np.integer[Any]] | None = None) -> Strided:
@@ -136,6 +153,11 @@ class Strided(NamedTuple):
     @property
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def place(self) -> tuple[int, int, int]:
+        """Where the first element lies, as a `ph_place`."""
+        return self.slot, self.address, self.flip
 
     def packed(self, address: int, flip: int = 0, order: Sequence[int] | None = None) -> Strided:
         """The same elements side by side at `address`, with the axes in `order`, slowest first."""
@@ -208,8 +230,8 @@ class Moves:
         self.c = ffi.new("ph_moves *", [self._array, len(self._groups)])
 
     def run(self, op: str = "replace") -> None:
-        """Do the moves now."""
-        lib.ph_run(self.c, OPS[op], False)
+        """Do the moves now. They must all lie in fixed memory."""
+        lib.ph_run(self.c, OPS[op], False, _NO_ARRAYS, _NO_ARRAYS)
 
     @classmethod
     def _paired(cls, moves: Iterable[CompiledMove]) -> list[list[CompiledMove]]:
@@ -242,7 +264,7 @@ class Moves:
             "type": _C_TYPES.get(first.dst.dtype, lib.PH_OPAQUE),
             "dst_index": index(first.dst),
             "src_index": index(first.src),
-            "dst": [(move.dst.address, move.dst.flip) for move in group],
-            "src": [(move.src.address, move.src.flip) for move in group],
+            "dst": [move.dst.place for move in group],
+            "src": [move.src.place for move in group],
             "dim": first.loops,
         }

@@ -1,7 +1,8 @@
-"""When: the one loop in which pgashalo waits.
+"""When: Python's side of waiting.
 
-It spins at first and sleeps later, keeps MPI and every exchange in flight moving, lets signals
-through, and ends at a time-out. The counters that it waits for are in csrc/replay.c.
+Exchanges and segments wait in C, which comes back every few milliseconds so that signals get
+through. What only Python can see, such as a collective's end, is waited for here, by the same
+rules for spinning and sleeping. They are in csrc/wait.c.
 """
 
 from __future__ import annotations
@@ -10,20 +11,22 @@ import os
 import sys
 from collections.abc import Callable
 from time import perf_counter
-from typing import Protocol
+from typing import Any
 
 from ._native import ffi, lib
-from .errors import Error, Timeout
+from .errors import Error, RankLeft, Timeout
 
-SPIN_SECONDS = 300e-6  # before the first look at anything but the awaited event
-PATIENT_SECONDS = 20e-3  # before the first nap, if no other process wants the core
 NAP_SHARE = 1 / 32  # of the time waited so far, which bounds what a nap can add to it
-LONGEST_NAP = 5e-3
-BURST = 24  # polls of MPI that are timed together
-BUSY_RATIO = 2.0  # a burst that takes so many times as long as an idle one has moved data
-DRIFT = 1.002  # by which each burst raises the idle time, so that one lucky burst is forgotten
 STALL_SECONDS = 30.0
-CORES = os.cpu_count() or 1
+CHECK_SECONDS = 300e-6  # before the first look at anything but the awaited event
+FOREVER = -1
+LONGEST_NS = 1 << 61
+
+# Not failures, but things to act on.
+_OUTCOMES = (lib.PH_DONE, lib.PH_ARRIVED)
+_ERRORS: dict[int, type[Error]] = {lib.PH_TIMED_OUT: Timeout, lib.PH_LEFT: RankLeft}
+
+in_flight: Callable[[], int] = lib.ph_in_flight  # how many operations any wait pushes along
 
 
 def _setting(name: str, default: float) -> float:
@@ -34,6 +37,11 @@ def _setting(name: str, default: float) -> float:
         raise Error(f"{name} must be a number of seconds, not {text!r}") from None
 
 
+def nanoseconds(seconds: float | None) -> int:
+    """A time-out as C takes it."""
+    return FOREVER if seconds is None else round(min(1e9 * seconds, LONGEST_NS))
+
+
 def set_jitter(seconds: float) -> None:
     """Delay this process at random, by up to `seconds`, at each step of the protocols."""
     lib.ph_set_jitter(max(0, int(1e9 * seconds)), os.getpid() << 32)
@@ -42,44 +50,58 @@ def set_jitter(seconds: float) -> None:
 set_jitter(_setting("PGASHALO_JITTER", 0))
 
 
-class Advancing(Protocol):
-    """An operation that any wait pushes along."""
-
-    def advance(self) -> bool:
-        """Do what can be done without blocking, and say whether the operation is complete."""
-
-
-# From `start` to the end of `wait`. A dict, for its order and its atomic updates.
-in_flight: dict[Advancing, None] = {}
+def new_site(comm: int = 0, rank: int = 0, ranks: int = 1, *, crowded: bool = False) -> Any:
+    """What the waits on one communicator share, `ph_site`. `comm` is the handle to probe."""
+    stall = _setting("PGASHALO_STALL", STALL_SECONDS)
+    fields = {"comm": comm, "rank": rank, "ranks": ranks, "crowded": crowded}
+    site = ffi.new("ph_site *", fields | {"stall_ns": nanoseconds(stall) if stall > 0 else 0})
+    return ffi.gc(site, lib.ph_forget_notes)
 
 
-def advance_all() -> None:
-    """Push every operation in flight along."""
-    for operation in tuple(in_flight):
-        operation.advance()
+def text_from(explain: Callable[..., None], subject: Any, status: int) -> str:
+    """The message that one of the core's functions has for a status."""
+    text = ffi.new("char[]", 1 << 14)
+    explain(subject, status, text, len(text))
+    return str(ffi.string(text).decode(errors="replace"))
 
 
-def _cores_are_contended() -> bool:
-    """Whether more processes want to run right now than the machine has cores."""
-    try:
-        with open("/proc/loadavg", "rb", buffering=0) as file:
-            return int(file.read(128).split()[3].partition(b"/")[0]) > CORES
-    except (OSError, IndexError, ValueError):
-        return False
+def _warn(message: str) -> None:
+    sys.stderr.write(f"{message}\n")
+    sys.stderr.flush()
 
 
-def _nap(nanoseconds: int) -> None:
-    lib.ph_nap(ffi.NULL, nanoseconds)
+def conclude(status: int, resume: Callable[[], int], explain: Callable[[int], str]) -> int:
+    """Go on with a wait in C that has come to `status`, and raise if it fails."""
+    while status not in _OUTCOMES:
+        if status == lib.PH_STALLED:
+            _warn(explain(status))
+        elif status != lib.PH_RUNNING:
+            raise _ERRORS.get(status, Error)(explain(status))
+        status = resume()
+    return status
+
+
+def _nap(duration_ns: int) -> None:
+    lib.ph_nap(ffi.NULL, duration_ns)
 
 
 class Waiter:
-    """Waits on behalf of one communicator. `poll` drives MPI's progress."""
+    """Waits on behalf of one communicator. `guard` raises if this process must not wait."""
 
-    def __init__(self, poll: Callable[[], object], *, crowded: bool) -> None:
-        self.crowded = crowded
-        self.poll = poll
-        self._idle_burst = float("inf")
-        self._stall = _setting("PGASHALO_STALL", STALL_SECONDS)
+    def __init__(
+        self, site: Any, *, guard: Callable[[], object] = lambda: None, crowded: bool = False
+    ) -> None:
+        self.site, self._guard = site, guard
+        self.crowded: bool = crowded or site.crowded
+
+    def polite(self) -> Waiter:
+        """One like this that sleeps at once, and leaves the cores to others."""
+        return Waiter(self.site, guard=self._guard, crowded=True)
+
+    def poll(self) -> None:
+        """Drive MPI's progress, and hear of ranks that have left, if this thread may."""
+        self._guard()
+        lib.ph_poll(self.site)
 
     def until(
         self,
@@ -96,13 +118,16 @@ class Waiter:
         expected to be long, and stays silent. `check` may raise if the wait has become hopeless.
         `nap` sleeps for at most the given nanoseconds.
         """
-        began = active = perf_counter()
-        crowded, warned = self.crowded, timeout is not None or not self._stall > 0
+        if ready():
+            return
+        self._guard()
+        site, patience, began = self.site, ffi.new("ph_patience *"), perf_counter()
+        lib.ph_begin_wait(site, patience, FOREVER)
+        patience.crowded = self.crowded
+        stall = site.stall_ns / 1e9 if timeout is None else 0
         while not ready():
-            if in_flight:
-                advance_all()
-            now = perf_counter()
-            waited, idle = now - began, now - active
+            lib.ph_advance_all()
+            waited = perf_counter() - began
             if timeout is not None and waited >= timeout:
                 self.poll()  # a program that polls with a time-out of zero gets no further
                 if ready():
@@ -110,37 +135,11 @@ class Waiter:
                 if check:
                     check()
                 raise Timeout(f"timed out after {timeout:g} s: {explain() if explain else ''}")
-            if waited < SPIN_SECONDS:
-                if not self.crowded:
-                    continue
-                self.poll()
-            elif self._mpi_is_busy():
-                active = perf_counter()
-            if check:
+            if explain and 0 < stall < waited:
+                _warn(f"pgashalo: still waiting after {stall:g} s: {explain()}")
+                site.stall_ns, stall = nanoseconds(2 * stall), 0
+            duration_ns = lib.ph_idle(site, patience)
+            if check and (duration_ns or site.heard or waited > CHECK_SECONDS):
                 check()
-            if explain and not warned and waited > self._stall:
-                message = f"pgashalo: still waiting after {self._stall:g} s: {explain()}\n"
-                sys.stderr.write(message)
-                sys.stderr.flush()
-                warned = True
-                self._stall *= 2  # a program that is merely uneven is not told at every step
-            if active > now or (idle < SPIN_SECONDS and not self.crowded):
-                continue
-            crowded = crowded or idle > PATIENT_SECONDS or _cores_are_contended()
-            if crowded:
-                nap(int(1e9 * min(idle * NAP_SHARE, LONGEST_NAP)) + 1)
-
-    def _mpi_is_busy(self) -> bool:
-        """Whether data is on the move, which a nap would hold up.
-
-        MPI may move as little as 8 KiB in a poll, and the only sign is that the poll is slower.
-        """
-        for _ in range(2):  # after a nap, the first burst is slow from cold caches alone
-            before = perf_counter()
-            for _ in range(BURST):
-                self.poll()
-            took = perf_counter() - before
-            self._idle_burst = min(took, DRIFT * self._idle_burst)
-            if took < BUSY_RATIO * self._idle_burst:
-                return False
-        return True
+            if duration_ns:
+                nap(duration_ns)

@@ -11,12 +11,11 @@ import numpy as np
 from ._native import ffi, lib
 from .checks import flags_per_axis, one_of, seconds, whole_number
 from .datatypes import contiguous_bytes
-from .errors import Error, RankLeft
+from .errors import Error
 from .gaspi import reach
-from .gaspi.direct import Direct, Piece
-from .gaspi.remote import DEPTH, Remote
+from .gaspi.access import Access, Piece
+from .gaspi.remote import Remote
 from .memory.shared import Bytes
-from .notify import advance_all, in_flight
 from .runtime.context import borrowed
 from .runtime.mpi import MPI
 from .runtime.resource import Resource
@@ -25,11 +24,12 @@ TRANSPORTS = ("auto", "shm", "rma")
 SLOTS = 1 << 16
 VALUES = 1 << 32
 WORDS = 1 << 64
-SPIN_NS = 20_000  # between two looks at the plans in flight, MPI and signals
+QUEUES = 1 << 63
 
 Pieces = Iterable[tuple[int, Any]]
 
-_buffer, _spin = ffi.from_buffer, lib.ph_slots_spin
+_buffer = ffi.from_buffer
+_write_notify, _waitsome, _reset = lib.ph_write_notify, lib.ph_waitsome, lib.ph_reset
 
 
 def _within(value: Any, low: int, end: int, what: str) -> int:
@@ -37,6 +37,11 @@ def _within(value: Any, low: int, end: int, what: str) -> int:
     if not low <= number < end:
         raise Error(f"{what} must be from {low} to {end - 1}, not {number}")
     return number
+
+
+def _queue(queue: Any) -> int:
+    """A queue's number in C. Two that are 2⁶³ apart merely wait for each other."""
+    return (queue if type(queue) is int and queue >= 0 else whole_number(queue, "queue")) % QUEUES
 
 
 def _transport(transport: Any) -> str:
@@ -82,7 +87,7 @@ class Segment(Resource):
     ) -> Self:
         """A segment on the caller's contiguous array, which is never copied. Collective."""
         segment = cls.__new__(cls)
-        segment._open(array, True, comm, slots, False, transport, timeout)
+        cls._open(segment, array, True, comm, slots, False, transport, timeout)
         return segment
 
     def _open(
@@ -113,10 +118,8 @@ class Segment(Resource):
             found = (reach.bind if bound else reach.allocate)(context, memory, options)
             super().__init__(context)
         self._data, access, self._sizes, self._misaligned = found
-        self._access: Direct | Remote | None = access
-        self._slots, self._timeout = options.slots, options.timeout
-        self._next_slot = 0
-        self._spin_ns = 0 if context.waiter.crowded or isinstance(access, Remote) else SPIN_NS
+        self._access: Access | None = access
+        self._c, self._slots, self._timeout = access.c, options.slots, options.timeout
         if isinstance(access, Remote):
             self._lifetime.at_end(access.free)
         else:
@@ -125,10 +128,15 @@ class Segment(Resource):
     def _free(self) -> None:
         self._access, self._data = None, np.empty(0, np.uint8)
 
-    def _reach(self) -> Direct | Remote:
+    def _reach(self) -> Access:
         if self._access is None:
             raise Error("this Segment is closed")
         return self._access
+
+    @property
+    def handle(self) -> int:
+        """The integer by which compiled code drives this, through `pgashalo.h`."""
+        return self._reach().handle()
 
     @property
     def data(self) -> Bytes:
@@ -181,8 +189,7 @@ class Segment(Resource):
         """Check everything, and only then begin. `note` is a slot and its value."""
         access = self._access or self._reach()
         rank = self._rank(rank)
-        if type(queue) is not int or queue < 0:
-            queue = whole_number(queue, "queue")
+        queue = _queue(queue)
         slot = value = 0
         if note:
             slot, value = self._slot(note[0]), note[1]
@@ -191,15 +198,15 @@ class Segment(Resource):
         checked = []
         for offset, array in pieces:
             checked.append(self._piece(rank, offset, array, reading))
-        (access.read if reading else access.write)(rank, checked, slot, value, queue)
+        access.post(rank, checked, reading, slot, value, queue)
 
     @staticmethod
     def _listed(pieces: Any) -> list[Any]:
         items = list(pieces) if isinstance(pieces, Iterable) else [None]
         if not all(isinstance(item, tuple | list) and len(item) == 2 for item in items):
             raise Error("a list of transfers must hold (offset, array) pairs")
-        if len(items) > DEPTH:
-            raise Error(f"a list holds at most {DEPTH} transfers, not {len(items)}")
+        if len(items) > lib.PH_DEPTH:
+            raise Error(f"a list holds at most {lib.PH_DEPTH} transfers, not {len(items)}")
         return items
 
     def write(self, rank: int, offset: int, source: Any, *, queue: int = 0) -> None:
@@ -210,23 +217,20 @@ class Segment(Resource):
         self, rank: int, offset: int, source: Any, slot: int, value: int = 1, *, queue: int = 0
     ) -> None:
         """`write`, then `notify`."""
-        access, sizes = self._access, self._sizes
-        # The usual call within a node takes half the time by passing all its checks at once.
-        if (
-            type(access) is Direct
-            and type(source) is np.ndarray
-            and type(rank) is type(offset) is type(slot) is type(value) is type(queue) is int
-            and 0 <= rank < len(sizes)
-            and 0 <= offset <= sizes[rank] - source.nbytes
-            and 0 <= slot < self._slots
-            and 0 < value < VALUES
-            and queue >= 0
-            and source.flags.c_contiguous
-            and not source.dtype.hasobject
-        ):
-            access.deliver(rank, offset, _buffer(source), slot, value)
-        else:
+        # The usual call is checked by C alone. Whatever that turns down is looked at below.
+        try:
+            status = _write_notify(self._c, rank, offset, id(source), slot, value, queue)
+            if not status:
+                return
+        except (TypeError, OverflowError):
+            status = lib.PH_UNFIT
+        except KeyboardInterrupt:
+            self._reach().hold(source)
+            raise
+        if status in (lib.PH_UNFIT, lib.PH_FULL):
             self._post(rank, ((offset, source),), False, queue, (slot, value))
+        else:
+            self._reach().follow_up(status, source)
 
     def write_list(self, rank: int, pieces: Pieces, *, queue: int = 0) -> None:
         """`write` each `(offset, source)` of `pieces`."""
@@ -271,92 +275,51 @@ class Segment(Resource):
         The search begins after the slot last reset, so that none is starved. No slots give None.
         `RankLeft` is raised if the rank `source` has left the program or, without it, all others.
         """
-        access = self._access or self._reach()
-        if type(first) is not int or type(count) is not int or first < 0 or count < 0:
-            first, count = whole_number(first, "first"), whole_number(count, "count")
-        end = first + count
-        if end > self._slots:
+        if timeout is None and (source is None or self._rank(source) >= 0):
+            try:
+                found: int = _waitsome(self._c, first, count)
+                if found >= 0:
+                    return found
+            except (TypeError, OverflowError):
+                pass
+        access = self._reach()
+        first, count = whole_number(first, "first"), whole_number(count, "count")
+        if (end := first + count) > self._slots:
             raise Error(f"slots {first} to {end - 1} are not among the segment's {self._slots}")
-        if source is not None:
-            source = self._rank(source)
-        timeout = self._timeout if timeout is None else seconds(timeout)
+        source = -1 if source is None else self._rank(source)
+        limit = self._limit(timeout)
         if not count:
             return None
-        if in_flight and self._spin_ns:
-            advance_all()
-        if self._spin_ns and timeout != 0:
-            found: int = _spin(access.slots, first, end, self._next_slot, self._spin_ns)
-            if found >= 0:
-                return found
-        return self._await(access, first, end, source, timeout)
+        return access.wait_for(lib.PH_A_SLOT, limit, first=first, count=count, source=source)
 
-    def _await(
-        self, access: Direct | Remote, first: int, end: int, source: int | None, limit: float | None
-    ) -> int:
-        context, found = self._context, -1
-        spin_ns = 0 if limit == 0 else self._spin_ns
-
-        def ready() -> bool:
-            nonlocal found
-            access.poll(patient=limit is None)
-            found = int(_spin(access.slots, first, end, self._next_slot, spin_ns))
-            return found >= 0
-
-        def explain() -> str:
-            which = f"slot {first}" if end == first + 1 else f"one of slots {first} to {end - 1}"
-            sender = "a notification" if source is None else f"rank {source}"
-            gone = ", ".join(map(str, sorted(context.departures.left)[:8]))
-            return f"rank {context.rank} waits for {sender} to set {which} of a Segment" + (
-                f" (ranks that have left: {gone})" if gone else ""
-            )
-
-        def check() -> None:
-            left = context.departures.left
-            hopeless = 0 < len(left) == context.size - 1 if source is None else source in left
-            # A rank's notifications arrive before its note. Our own may still be under way.
-            if hopeless and access not in in_flight and not ready():
-                who = "every other rank" if source is None else f"rank {source}"
-                raise RankLeft(f"{who} has left the program: {explain()}")
-
-        context.waiter.until(
-            ready, explain, timeout=limit, check=check, nap=lambda ns: access.nap(first, end, ns)
-        )
-        access.see()
-        return found
+    def _limit(self, timeout: float | None) -> float | None:
+        return self._timeout if timeout is None else seconds(timeout)
 
     def reset(self, slot: int) -> int:
         """Take the value of this rank's `slot`, and leave zero, in one atomic step."""
-        slot = self._slot(slot)
-        self._next_slot = slot + 1
-        return (self._access or self._reach()).reset(slot)
+        try:
+            value: int = _reset(self._c, slot)
+            if value >= 0:
+                return value
+        except (TypeError, OverflowError):
+            pass
+        self._slot(slot)
+        raise self._reach().refuse(lib.PH_FORBIDDEN)
 
     def wait(self, queue: int = 0, *, timeout: float | None = None) -> None:
         """Wait until the data of all that was posted to `queue` has arrived, here or there."""
-        access, queue = self._reach(), whole_number(queue, "queue")
-        limit = self._timeout if timeout is None else seconds(timeout)
-        if not access.pending(queue):
-            if in_flight:
-                advance_all()
-            return
-
-        def ready() -> bool:
-            access.poll(patient=limit is None)
-            return not access.pending(queue)
-
-        def explain() -> str:
-            ranks = ", ".join(map(str, sorted(set(access.pending(queue)))))
-            return (
-                f"rank {self._context.rank} waits for rank {ranks} to call MPI, "
-                f"to empty queue {queue} of a Segment"
-            )
-
-        self._context.waiter.until(ready, explain, timeout=limit)
+        access, queue = self._reach(), _queue(queue)
+        limit = self._limit(timeout)
+        if not lib.ph_wait_queue(self._c, queue, timeout is None):
+            access.wait_for(lib.PH_AN_EMPTY_QUEUE, limit, queue=queue)
+        access.let_go()
 
     def queue_size(self, queue: int = 0) -> int:
         """How many of the calls posted to `queue` are not yet complete."""
-        access = self._reach()
-        access.poll(patient=False)
-        return len(access.pending(whole_number(queue, "queue")))
+        access, size = self._reach(), int(lib.ph_queue_size(self._c, _queue(queue)))
+        if size < 0:
+            raise access.refuse(lib.PH_FORBIDDEN)
+        return size
 
     def _word(self, rank: Any, offset: Any) -> tuple[int, int]:
         rank = self._rank(rank)
@@ -375,7 +338,7 @@ class Segment(Resource):
         `amount` may be negative, and the sum wraps around. After `Timeout`, nothing was added.
         """
         amount = _within(amount, -WORDS // 2, WORDS, "amount") % WORDS
-        limit = self._timeout if timeout is None else seconds(timeout)
+        limit = self._limit(timeout)
         return self._reach().fetch_add(*self._word(rank, offset), amount, limit)
 
     def compare_swap(
@@ -386,5 +349,5 @@ class Segment(Resource):
         Returns what it held before, either way. After `Timeout`, nothing was stored.
         """
         words = _within(expected, 0, WORDS, "expected"), _within(value, 0, WORDS, "value")
-        limit = self._timeout if timeout is None else seconds(timeout)
+        limit = self._limit(timeout)
         return self._reach().compare_swap(*self._word(rank, offset), *words, limit)

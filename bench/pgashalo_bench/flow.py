@@ -18,7 +18,6 @@ from numpy.typing import NDArray
 
 import pgashalo as ph
 from pgashalo import flow
-from pgashalo.plan.engine import simulated_latency
 
 from .report import Report, Row, add_output_arguments, positive, repetitions
 
@@ -124,7 +123,7 @@ class Poisson:
         graph.build()
         return lambda: graph.run(SWEEPS // 2)
 
-    def loop(self, slabs: int, *, exchange: bool = True) -> Callable[[], None]:
+    def loop(self, slabs: int) -> Callable[[], None]:
         """Exchange, then compute each block in so many slabs."""
         halves = []
         for old, new in ((self.u, self.v), (self.v, self.u)):
@@ -139,32 +138,23 @@ class Poisson:
 
         def run() -> None:
             for halo, parts in halves * (SWEEPS // 2):
-                if exchange:
-                    halo.exchange()
+                halo.exchange()
                 for part in parts:
                     _jacobi(*part)
 
         return run
 
 
-def _compute_time(edge: int, blocks: int) -> float:
-    """The seconds of one sweep, without its exchange."""
-    problem = Poisson(edge, 1)
-    with problem.grid:
-        return _medians({"": problem.loop(blocks, exchange=False)}, 5)[""] / SWEEPS
-
-
-def _poisson(args: argparse.Namespace, latency: float, repeats: int) -> Row:
+def _poisson(args: argparse.Namespace, repeats: int) -> Row:
     """The graph against the fastest of three plain loops, which must all give the same bits."""
     edge, blocks = args.edge, args.blocks
     problems = [Poisson(edge, count) for count in (blocks, blocks, 1, 1)]
-    with simulated_latency(latency):
-        cases = {
-            "graph": problems[0].graph(args.workers),
-            "the same blocks": problems[1].loop(1),
-            "one block": problems[2].loop(1),
-            "one block in slabs": problems[3].loop(blocks),
-        }
+    cases = {
+        "graph": problems[0].graph(args.workers),
+        "the same blocks": problems[1].loop(1),
+        "one block": problems[2].loop(1),
+        "one block in slabs": problems[3].loop(blocks),
+    }
     times = {name: time / SWEEPS for name, time in _medians(cases, repeats).items()}
     results = [problem.u.gather() for problem in problems]
     for problem in problems:
@@ -173,10 +163,9 @@ def _poisson(args: argparse.Namespace, latency: float, repeats: int) -> Row:
         if len({result.tobytes() for result in results if result is not None}) > 1:
             raise ph.Error("the graph and the plain loops gave different results")
     ours, best = times.pop("graph"), min(times, key=times.__getitem__)
-    link = f", simulated latency {1e6 * latency:.0f} us" if latency else ""
-    what = f"a sweep of {edge}^3{link}; peer: a loop on {best}"
+    what = f"a sweep of {edge}^3; peer: a loop on {best}"
     loops = {name: 1e6 * time for name, time in times.items()}
-    return _row("poisson", what, ours, times[best], latency_us=1e6 * latency, loops_us=loops)
+    return _row("poisson", what, ours, times[best], loops_us=loops)
 
 
 def _one_product(n: int, cores: set[int]) -> float:
@@ -263,12 +252,7 @@ def run(args: argparse.Namespace) -> int:
         for workers, blocks, ghosts in itertools.product((0, 2), (1, 4, 64), (0, 1)):
             report.add(_overhead(blocks, ghosts, workers, repeats))
     if "poisson" in parts:
-        report.add(_poisson(args, 0, repeats))
-        if size > 1 and cores and os.environ.get("PGASHALO_TRANSPORT") not in ("rma", "p2p"):
-            latency = _compute_time(args.edge, args.blocks) / 2
-            report.add(_poisson(args, latency, repeats))
-        else:
-            report.say("A latency is simulated only between ranks that share memory.")
+        report.add(_poisson(args, repeats))
     if "cannon" in parts and square:
         report.add(_cannon(args.n, args.repeats or 3, cores))
     elif "cannon" in parts:

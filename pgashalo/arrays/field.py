@@ -25,10 +25,14 @@ if TYPE_CHECKING:
 Slices = tuple[slice, ...]
 
 
-def transfers(rank: int, view: Array, label: str, direction: Index = ()) -> list[Transfer]:
-    """The transfers of one view to or from `rank`."""
+def transfers(
+    rank: int, view: Array, label: str, direction: Index = (), array: int | None = None
+) -> list[Transfer]:
+    """The transfers of one view to or from `rank`. It may be of the call's `array`."""
     parts = solid_views(view) if view.dtype.names else [view]
-    return [Transfer(rank, Strided.of(part), label, direction) for part in parts if part.size]
+    return [
+        Transfer(rank, Strided.of(part), label, direction, array) for part in parts if part.size
+    ]
 
 
 def refuse_rebinding(field: object, name: str, value: Array) -> None:

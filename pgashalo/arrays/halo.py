@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from ..checks import is_sequence, one_of, seconds, whole_number
-from ..datatypes import op_code
+from ..datatypes import Array, op_code
 from ..errors import Error
 from ..geometry.box import Index
 from ..geometry.stencil import GhostStencil, Patch
+from ..plan.engine import Call
 from ..plan.plan import Replayable
 from ..runtime import context as contexts
-from ..transport.choice import transport_name
-from ..transport.link import Round, Route, Transfer
+from ..transport.choice import may_use_rounds, transport_name
+from ..transport.link import Arrays, Round, Route, Transfer
 from .field import Field, transfers
 from .mesh import MeshField
 
@@ -59,7 +62,10 @@ class Halo(Replayable):
             if on_grid:
                 stencils = [_stencil(f, stencil, schedule, components, shifts) for f in on_grid]
                 facts["components"], facts["shifts"] = stencils[0].components, stencils[0].shifts
-                routes = _grid_routes(on_grid, stencils)
+                if not may_use_rounds(context, transport):
+                    stencils = [dataclasses.replace(each, planes=False) for each in stencils]
+                own = [block.data for field in on_grid for block in field.blocks]
+                arrays = Arrays(own, partial(_grid_routes, on_grid, stencils))
             elif (
                 (stencil, schedule) != ("box", "all")
                 or components is not None
@@ -67,10 +73,12 @@ class Halo(Replayable):
             ):
                 raise Error("stencil, schedule, components and shifts apply to grids, not meshes")
             else:
-                update = on_mesh[0].mesh.inner.update(on_mesh)
-                routes = [[update], [_reverse(update, overlapping=True)]]
+                arrays = Arrays([field.data for field in on_mesh], partial(_mesh_routes, on_mesh))
+            routes = arrays.routes_on(arrays.own)
         parents = (_domain(self.fields[0]), *self.fields)
-        super().__init__(context, routes, *parents, transport=transport, timeout=timeout)
+        super().__init__(
+            context, routes, *parents, transport=transport, timeout=timeout, arrays=arrays
+        )
         self._op_codes: dict[str, int] = {}
 
     def accumulate(self, op: str = "sum") -> None:
@@ -79,14 +87,16 @@ class Halo(Replayable):
         `op` is "sum", "min", "max", "prod" or "replace". Ghosts are left unchanged. The order is
         fixed by the partition, so results repeat bit for bit, on any transport.
         """
-        self.start_accumulate(op)
-        self._engine.wait(self._timeout)
+        self._engine.exchange(self._reverse(op))
 
     def start_accumulate(self, op: str = "sum") -> None:
         """Begin `accumulate`; `wait` ends it. Until then, leave boundary and ghosts alone."""
+        self._engine.start(self._reverse(op))
+
+    def _reverse(self, op: str) -> Call:
         if not isinstance(op, str) or op not in self._op_codes:
             self._op_codes[op] = op_code(op, {field.dtype for field in self.fields})
-        self._engine.start(REVERSE, self._op_codes[op])
+        return self._engine.call(REVERSE, self._op_codes[op])
 
 
 def _domain(field: Field | MeshField) -> Any:
@@ -176,11 +186,20 @@ def _stencil(
     )
 
 
-def _grid_routes(fields: Sequence[Field], stencils: Sequence[GhostStencil]) -> list[Route]:
-    update = _rounds(fields, stencils)
+def _mesh_routes(fields: Sequence[MeshField], arrays: Sequence[Array]) -> list[Route]:
+    update = fields[0].mesh.inner.update([f"field {field.name!r}" for field in fields], arrays)
+    return [[update], [_reverse(update, overlapping=True)]]
+
+
+def _grid_routes(
+    fields: Sequence[Field], stencils: Sequence[GhostStencil], arrays: Sequence[Array]
+) -> list[Route]:
+    update = _rounds(fields, stencils, arrays)
     # Sent back plane by plane, sums would pass through the ghosts, which must stay unchanged.
     (at_once,) = (
-        _rounds(fields, [dataclasses.replace(stencil, planes=False) for stencil in stencils])
+        _rounds(
+            fields, [dataclasses.replace(stencil, planes=False) for stencil in stencils], arrays
+        )
         if stencils[0].planes
         else update
     )
@@ -192,27 +211,26 @@ def _reverse(update: Round, *, overlapping: bool) -> Round:
     return Round(update.receives, update.sends, reduces=True, ordered=overlapping)
 
 
-def _rounds(fields: Sequence[Field], stencils: Sequence[GhostStencil]) -> list[Round]:
+def _rounds(
+    fields: Sequence[Field], stencils: Sequence[GhostStencil], arrays: Sequence[Array]
+) -> list[Round]:
     grid = fields[0].grid
     count = len(grid.shape) if stencils[0].planes else 1
     sends: list[list[Transfer]] = [[] for _ in range(count)]
     receives: list[list[Transfer]] = [[] for _ in range(count)]
-    owner = grid.partition.owner
+    owner, numbers = grid.partition.owner, itertools.count()
     known: dict[Any, tuple[list[Patch], list[Patch]]] = {}
     for field, stencil in zip(fields, stencils, strict=True):
         key = (field.halo, field.staggered)
         outgoing, incoming = known[key] = known.get(key) or stencil.patches(grid.inner.context.rank)
-        arrays, index = (
-            {block.index: block.data for block in field.blocks},
-            field.inner.layout.index,
-        )
+        number = {block.index: next(numbers) for block in field.blocks}
+        index, label = field.inner.layout.index, field.inner.label
         for p in outgoing:
-            view = arrays[p.source_block][index(p.source, p.components)]
-            towards = tuple(-side for side in p.direction)
-            sends[p.round] += transfers(owner(p.ghost_block), view, field.inner.label, towards)
+            k, towards = number[p.source_block], tuple(-side for side in p.direction)
+            view = arrays[k][index(p.source, p.components)]
+            sends[p.round] += transfers(owner(p.ghost_block), view, label, towards, k)
         for p in incoming:
-            view = arrays[p.ghost_block][index(p.ghost, p.components)]
-            receives[p.round] += transfers(
-                owner(p.source_block), view, field.inner.label, p.direction
-            )
+            k = number[p.ghost_block]
+            view = arrays[k][index(p.ghost, p.components)]
+            receives[p.round] += transfers(owner(p.source_block), view, label, p.direction, k)
     return [Round(*lists) for lists in zip(sends, receives, strict=True)]

@@ -42,15 +42,15 @@ class MeshInner(Inner):
     owned_rows: dict[int, Ids]
     ghost_rows: dict[int, Ids]
 
-    def update(self, fields: Sequence[MeshField]) -> Round:
-        """The transfers that fill the ghosts of `fields`, by rising rank."""
+    def update(self, labels: Sequence[str], arrays: Sequence[Array]) -> Round:
+        """The transfers that fill the ghosts of `arrays`, by rising rank."""
 
         def listed(rows_by_rank: dict[int, Ids]) -> list[Transfer]:
             return [
-                Transfer(rank, Strided.of(part, rows), f"field {field.name!r}")
+                Transfer(rank, Strided.of(part, rows), labels[k], array=k)
                 for rank, rows in rows_by_rank.items()
-                for field in fields
-                for part in solid_views(field.data)
+                for k, array in enumerate(arrays)
+                for part in solid_views(array)
                 if part.size
             ]
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..checks import seconds
-from ..datatypes import Array, op_code
+from ..datatypes import Array, CompiledMove, Strided, op_code
 from ..errors import Error
 from ..geometry.box import Box
 from ..geometry.holdings import Holding, Holdings, grown
@@ -19,8 +19,8 @@ from ..plan.plan import Replayable
 from ..runtime.collectives import total
 from ..runtime.context import Context, borrowed, communicator
 from ..runtime.mpi import MPI
-from ..transport.choice import transport_name
-from ..transport.link import Round, Transfer
+from ..transport.choice import may_use_rounds, transport_name
+from ..transport.link import Round, Step, Transfer
 from .field import Field, transfers
 from .mesh import MeshField
 from .mesh_moves import mesh_round
@@ -81,12 +81,12 @@ class Redistribution(Replayable):
                 facts["transport"] = transport = transport_name(transport)
                 timeout, code = seconds(timeout), op_code("replace" if op is None else op, ())
             self._fields = [*old, *new]
-            self._blanks: list[tuple[Array, Any]] = []
             if context.maximum([any(isinstance(f, MeshField) for f in self._fields)], WHAT)[0]:
                 route = [mesh_round(context, old, new, ghosts)]
                 code = op_code("replace", ())  # an id has one owner, so there is nothing to combine
             else:
-                route, self._blanks = _grid_route(context, old, new, op, ghosts)
+                most_rounds = MOST_ROUNDS if may_use_rounds(context, transport) else 1
+                route = _grid_route(context, old, new, op, ghosts, most_rounds)
             # A grid on fewer ranks cannot close this plan, which needs all of them for that.
             parents = [field for field in self._fields if field.inner.context is context]
             super().__init__(
@@ -97,34 +97,36 @@ class Redistribution(Replayable):
 
     def exchange(self) -> None:
         """Move the data. Until that is over, leave the sources and the targets alone."""
-        self._prepare()
+        self._require_fields()
         super().exchange()
 
     def start(self) -> None:
         """Begin the move, without waiting for any other rank; `wait` ends it."""
-        self._prepare()
+        self._require_fields()
         super().start()
 
-    def _prepare(self) -> None:
-        self._engine.require_idle()
+    def _require_fields(self) -> None:
         for field in self._fields:
             if field.closed:
                 raise Error(f"field {field.name!r} of this {WHAT} is closed")
-        for view, identity in self._blanks:
-            view[...] = identity
 
     def _free(self) -> None:
         super()._free()
-        self._fields, self._blanks = [], []
+        self._fields = []
 
 
 Pieces = dict[int, list[tuple[Array, str]]]  # by rank: views, each with its label
 
 
 def _grid_route(
-    context: Context, old: Sequence[Field], new: Sequence[Field], op: str | None, ghosts: bool
-) -> tuple[list[Round], list[tuple[Array, Any]]]:
-    """The rounds, and what the targets must hold before they are combined with. Collective."""
+    context: Context,
+    old: Sequence[Field],
+    new: Sequence[Field],
+    op: str | None,
+    ghosts: bool,
+    most_rounds: int,
+) -> list[Round]:
+    """The rounds that move fields of grids. Collective."""
     with context.together(WHAT):
         mine = _side(context, old, "sources"), _side(context, new, "targets")
     source, target = _shared(context, mine)
@@ -136,12 +138,8 @@ def _grid_route(
         orders, incoming = _wanted(context, source, new, op, ghosts)
     outgoing = _ordered(context.sparse_exchange(orders, WHAT), old, target)
     reduces = op not in (None, "replace")
-    blanks = [
-        (view, _identity(str(op), view.dtype))
-        for pieces in (incoming.values() if reduces else ())
-        for view, _ in pieces
-    ]
-    return _route(context, outgoing, incoming, reduces), blanks
+    first, *rest = _route(context, outgoing, incoming, reduces, most_rounds)
+    return [first._replace(before=[_blanking(incoming, str(op))] if reduces else ()), *rest]
 
 
 def _listed(fields: Any) -> list[Any]:
@@ -276,14 +274,16 @@ def _nbytes(pieces: Sequence[tuple[Array, str]]) -> int:
     return sum(view.nbytes for view, _ in pieces)
 
 
-def _route(context: Context, outgoing: Pieces, incoming: Pieces, reduces: bool) -> list[Round]:
+def _route(
+    context: Context, outgoing: Pieces, incoming: Pieces, reduces: bool, most_rounds: int
+) -> list[Round]:
     """The transfers in rounds. Both ends of a link cut its data alike, into that many parts."""
     traffic = [
         sum(_nbytes(pieces) for rank, pieces in side.items() if rank != context.rank)
         for side in (outgoing, incoming)
     ]
     (most,) = context.maximum([max(traffic)], WHAT)
-    count = max(1, min(-(-most // ROUND_BYTES), MOST_ROUNDS))
+    count = max(1, min(-(-most // ROUND_BYTES), most_rounds))
     sends: list[list[Transfer]] = [[] for _ in range(count)]
     receives: list[list[Transfer]] = [[] for _ in range(count)]
     for rounds, side in (sends, outgoing), (receives, incoming):
@@ -299,6 +299,14 @@ def _route(context: Context, outgoing: Pieces, incoming: Pieces, reduces: bool) 
         Round(*lists, reduces=reduces, ordered=reduces, recycles=True)
         for lists in zip(sends, receives, strict=True)
     ]
+
+
+def _blanking(incoming: Pieces, op: str) -> Step:
+    """The step that prepares the targets for a reduction."""
+    views = [view for pieces in incoming.values() for view, _ in pieces if view.size]
+    blanks = [np.broadcast_to(np.array(_identity(op, v.dtype), v.dtype), v.shape) for v in views]
+    pairs = zip(map(Strided.of, views), map(Strided.of, blanks), strict=True)
+    return Step.copying(CompiledMove.between(*pair) for pair in pairs)
 
 
 def _identity(op: str, dtype: np.dtype[Any]) -> Any:

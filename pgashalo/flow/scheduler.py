@@ -16,7 +16,7 @@ from queue import Empty, SimpleQueue
 from time import perf_counter_ns
 
 from ..errors import Error
-from ..notify import Waiter, in_flight
+from ..notify import in_flight
 from ..runtime.context import Context
 from .nodes import Exchange, Node, Step
 from .notices import Notices
@@ -209,7 +209,7 @@ class ThreadedScheduler(Scheduler):
         self._bell: SimpleQueue[None] = SimpleQueue()  # wakes the calling thread
         self._running = 0
         # While tasks run, the calling thread sleeps between polls, and leaves them the cores.
-        self._polite = Waiter(context.waiter.poll, crowded=True)
+        self._polite = context.waiter.polite()
 
     def begin(self, step: Step) -> None:
         self._crew.start(self._serve)
@@ -236,7 +236,7 @@ class ThreadedScheduler(Scheduler):
                 self._arrived(mine)
             elif not busy:
                 self._idle()
-            elif in_flight or self._flights:
+            elif in_flight() or self._flights:
                 self._polite.until(self._stirred, check=self._check, nap=self._nap)
             else:
                 self._bell.get()
@@ -245,7 +245,7 @@ class ThreadedScheduler(Scheduler):
         """Whether one call is ready that would hold nothing up. Waking a worker takes longer."""
         if self._running or len(self._ready) != 1:
             return False
-        return self._nodes[self._ready[0]].is_copy or not (self._startable or in_flight)
+        return self._nodes[self._ready[0]].is_copy or not (self._startable or in_flight())
 
     def _stirred(self) -> bool:
         """Whether a link has ended, or the workers need the calling thread."""

@@ -79,7 +79,7 @@ class Transfers:
         ring = buffers.inner
         earlier = self.shifts[ring]
         self.shifts[ring] += 1
-        return Exchange(engine, lambda: engine.start(ring.index(earlier), lib.PH_REPLACE))
+        return Exchange(engine, lambda: engine.start(engine.call(ring.index(earlier))))
 
     def _reduce(self, tally: Tally, name: str) -> Exchange:
         rank, size = self._context.rank, self._context.size
@@ -90,7 +90,7 @@ class Transfers:
 
         def start() -> None:
             tally.combine_blocks()
-            engine.start(0, lib.PH_REPLACE if is_guest else OPS[tally.op])
+            engine.start(engine.call(0, lib.PH_REPLACE if is_guest else OPS[tally.op]))
 
         def end() -> None:
             if is_guest:
@@ -155,7 +155,7 @@ class Wiring:
         ghosts, engine, copies = self._transfers.halos[place]
         if engine:
             name = f"ghosts of {', '.join(group.field.name for group in ghosts)}"
-            exchange = Exchange(engine, partial(engine.start, 0, lib.PH_REPLACE))
+            exchange = Exchange(engine, partial(engine.start, engine.own))
             start = self._add(name, (place,), exchange=exchange)
             start.arrivals = {link.rank: self._add(name, (place,)) for link in engine.links}
         # Filling a block's ghosts counts as reading it: it must lie between the same two writes,
@@ -168,7 +168,7 @@ class Wiring:
                     self._hazards.read(start, (field, block), [start.arrivals[r] for r in ranks])
                     fills += [start.arrivals[rank] for rank in group.filled_by.get(block, ())]
                 if copy := copies.get((field, block)):
-                    call = partial(lib.ph_exchange, copy.program(0).c)
+                    call = partial(lib.ph_exchange, copy.own.c)
                     name = f"local ghosts of {field.name}"
                     fills.append(self._add(name, (), block=block, call=call, is_copy=True))
                     for source in {block, *group.sources[block]}:

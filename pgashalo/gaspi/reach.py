@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._native import lib
 from ..errors import Error, size_text
 from ..memory import capacity
 from ..memory.shared import (
@@ -19,7 +20,7 @@ from ..memory.shared import (
     window_name,
 )
 from ..runtime.context import Context
-from .direct import BELL, SLOT, Direct
+from .access import SLOT, TARGET, Access
 from .remote import Remote
 
 WORD = 8  # the bytes of an atomic
@@ -38,7 +39,7 @@ class Reach(NamedTuple):
     """This rank's bytes, the way to the others', and what the checks of offsets need to know."""
 
     data: Bytes
-    access: Direct | Remote
+    access: Access
     sizes: list[int]
     misaligned: frozenset[int]  # ranks whose memory does not begin on a word
 
@@ -101,23 +102,23 @@ def _connect(context: Context, parts: dict[int, Bytes], options: Options) -> Rea
             "transport 'shm' cannot reach memory that is private to a rank: bind a field's data, "
             "or use 'auto' or 'rma'"
         )
-    direct = not apart and options.transport != "rma"
-    table_bytes = BELL + SLOT * options.slots
+    table_bytes = lib.PH_BELL_BYTES + SLOT * options.slots
     capacity.require(context, table_bytes, f"a Segment's {options.slots} slots")
-    if direct or options.per_node:
+    if options.transport != "rma" or options.per_node:
         tables = _shared(context, table_bytes, options)
     else:
         tables = _private(context, table_bytes)
+    mapped = {r: (parts[r], tables[r]) for r in parts.keys() & tables.keys()}
 
     holder = min(context.node_ranks) if options.per_node else rank
     facts = np.empty((context.size, 3), np.int64)
     context.comm.Allgather(np.array([len(data), address_of(data) % WORD, holder], np.int64), facts)
     context.departures.neighbours.update(context.node_ranks)
-    access: Direct | Remote
-    if direct and len(tables) == context.size:
-        access = Direct(rank, parts, tables)
-    else:
-        near = {rank: data} if options.transport == "rma" else parts
-        access = Remote(context, data, near, tables[rank], facts[:, 2], options.timeout)
+    targets = np.zeros(context.size, TARGET)
+    targets["size"], targets["holder"] = facts[:, 0], facts[:, 2]
+    direct = not apart and options.transport != "rma" and len(tables) == context.size
+    access = (Access if direct else Remote)(
+        context, targets, mapped, options.slots, options.timeout
+    )
     misaligned = frozenset(np.flatnonzero(facts[:, 1]).tolist())
     return Reach(data, access, facts[:, 0].tolist(), misaligned)

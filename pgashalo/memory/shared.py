@@ -8,6 +8,7 @@ collective call, their number is not limited, and they work between spawned proc
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import mmap
 import os
 import warnings
@@ -102,6 +103,8 @@ class SharedWindow:
         """Let plans find this window from views of it, and copy straight between them."""
         array_windows[self.name] = self.memory
         _names[id(self.memory)] = self.name
+        number = int.from_bytes(hashlib.blake2b(self.name.encode(), digest_size=8).digest())
+        lib.ph_share(number | 1, address_of(self.memory), self.memory.nbytes)
         weakref.finalize(self.memory, _names.pop, id(self.memory))
 
     @classmethod

@@ -2,80 +2,130 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from time import perf_counter_ns
+import contextlib
+import weakref
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from .._native import ffi, lib
-from ..errors import Error, RankLeft
+from ..checks import seconds
+from ..datatypes import OPS, Array, op_code
+from ..errors import Error
 from ..memory.shared import address_of
-from ..notify import advance_all, in_flight
-from ..runtime.context import FORKED, Context, may_call_mpi
+from ..notify import nanoseconds
+from ..runtime.context import Context
+from ..runtime.lifetime import Lifetime
 from ..transport.choice import connect
-from ..transport.link import Link, Route
-from ..transport.pairing import pair_up
-from ..transport.program import Program
+from ..transport.link import Arrays, Link, Route
+from ..transport.pairing import pair_up, pieces_by_link
+from ..transport.program import Program, Replay
+from .arrivals import Arrivals, Source
 
-RUNNING, REFUSED, IDLE = lib.PH_RUNNING, lib.PH_REFUSED, lib.PH_IDLE
-SPIN_NS = 20_000  # between two looks at the other plans, MPI and signals
+REVERSE = 1  # the route that a handle accumulates along, if calls bring their arrays
+KEPT_STRIDES = 16  # programs for other strides than the plan's own
+_BEGUN = (lib.PH_UNDER_WAY, lib.PH_COMPLETE)
 
-_latency_ns = 0
-
-
-@contextmanager
-def simulated_latency(seconds: float) -> Iterator[None]:
-    """Give the plans made in this block a simulated latency on their shared-memory links.
-
-    A rank sees its neighbour's start that much later, at no cost in CPU time to either.
-    """
-    global _latency_ns
-    before, _latency_ns = _latency_ns, round(1e9 * seconds)
-    try:
-        yield
-    finally:
-        _latency_ns = before
+# C goes on with these whatever becomes of their owners.
+_in_flight: set[Engine] = set()
 
 
-def _direction_text(direction: tuple[int, ...]) -> str:
-    return f"({', '.join(f'{side:+d}' if side else '0' for side in direction)})"
+class Call:
+    """One way to start an exchange: a route, a reduction and the arrays. `c` is its `ph_call`."""
+
+    def __init__(
+        self, engine: Engine, route: int, op: int, arrays: Sequence[Array] | None, hold: bool
+    ) -> None:
+        self._handle, self._engine, self._route = 0, weakref.ref(engine), route
+        self._programs = [engine.program(route, arrays)]
+        self._arrays = arrays if hold else None
+        self._like = None if arrays is None else [_Like(array) for array in arrays]
+        addresses = [ffi.cast("void *", address_of(array)) for array in self._arrays or ()]
+        self._pointers = ffi.NULL if self._arrays is None else ffi.new("void *[]", addresses)
+        self.c = ffi.new("ph_call *", [self._programs[0].c, self._pointers, op])
+
+    def handle(self) -> int:
+        """The integer by which the functions of `pgashalo.h` make this call, while it lasts."""
+        engine = self._engine()
+        if not self._handle and engine:
+            ops = engine.reverse_ops() if self._route == 0 else 0
+            if ops:
+                arrays = None if self._like is None else [like.array() for like in self._like]
+                self._programs.append(engine.program(REVERSE, arrays))
+            engine.replay.describe_links()
+            self._handle = lib.ph_plan_handle(self.c, self._programs[1].c if ops else ffi.NULL, ops)
+        if not self._handle:
+            raise Error("no handle is to be had: the plan is gone, or memory has run out")
+        return self._handle
+
+    def __del__(self, revoke: Callable[[int], None] = lib.ph_revoke) -> None:
+        if self._handle:
+            revoke(self._handle)
+
+
+class _Like:
+    """All about an array but its memory."""
+
+    def __init__(self, array: Array) -> None:
+        self._dtype, self._shape, self._strides = array.dtype, array.shape, array.strides
+
+    def array(self) -> Array:
+        """One to compile moves for. Its elements must never be touched."""
+        return as_strided(np.empty(1, self._dtype), self._shape, self._strides)
 
 
 class Engine:
     """The links of some routes, of which one at a time is in flight. Made and freed collectively.
 
-    Every rank passes the same numbers of routes and rounds, and no empty piece.
+    Every rank passes the same numbers of routes and rounds, and no empty piece. `own` is the call
+    along the first route, with `op`, on the plan's own arrays. `while_waiting` is called every few
+    milliseconds of a wait, with the seconds so far, and may raise.
     """
 
     def __init__(
-        self, context: Context, routes: Sequence[Route], transport: str, what: str
+        self,
+        context: Context,
+        routes: Sequence[Route],
+        transport: str,
+        what: str,
+        *,
+        timeout: float | None = None,
+        op: int = lib.PH_REPLACE,
+        arrays: Arrays | None = None,
     ) -> None:
-        self._context, self._routes, self._what = context, routes, what
-        self.links = pair_up(context, routes, what)
+        self._routes, self._arrays = routes, arrays
+        own, count = (arrays.own, len(arrays.own)) if arrays else ((), None)
+        self.links = pair_up(context, routes, own, what)
         others = [link for link in self.links if link.rank != context.rank]
         keys = [(r, k) for r, route in enumerate(routes) for k in range(len(route))]
-        self._window, self._carrier = connect(context, others, keys, transport, what)
-        self.uses_mpi = any(link.channel for link in others)
-        self.c = ffi.new("ph_plan *", {"crowded": context.waiter.crowded})
-        self.c.latency_ns = _latency_ns
+        self._window, self._carrier = connect(context, others, keys, count, transport, what)
+        self.replay = Replay(context, others, what, timeout, own)
+        self.c = self.replay.c
         if self._window:
             self.c.bell = ffi.cast("uint32_t *", address_of(self._window.part(context.rank)))
-        self._programs: dict[int, Program] = {}
-        self._lock = threading.Lock()
+        self.while_waiting: Callable[[float], object] | None = None
+        self._own_strides = [array.strides for array in own]
+        self._own_programs: dict[int, Program] = {}
+        self._other_programs: OrderedDict[object, Program] = OrderedDict()
+        self._route_of: weakref.WeakKeyDictionary[Program, int] = weakref.WeakKeyDictionary()
+        self._calls: dict[tuple[int, int], Call] = {}
+        self._arrivals: dict[int, Arrivals] = {}
+        self._held: object = None  # what the exchange in flight needs
         try:
             with context.together(what):
-                self._active = self.program(0)
+                self.own = self.call(0, op)
         except Error:
             self.free()
             raise
-        self._serial = context.steps
-        context.plans[self._serial] = self
+        self.c.serial = context.steps
+        context.plans[context.steps] = self
         context.departures.neighbours.update(link.rank for link in others)
 
-    @property
-    def holds_mpi(self) -> bool:
-        """Whether `free` makes MPI calls on any rank, so that all must live to call it."""
-        return self._carrier is not None
+    def end_with(self, lifetime: Lifetime) -> None:
+        """Be freed when `lifetime` ends. What holds nothing of MPI's may go with its owner."""
+        (lifetime.at_end if self._carrier else lifetime.at_end_if_alive)(self.free)
 
     @property
     def finished(self) -> int:
@@ -87,170 +137,193 @@ class Engine:
         """The time spent in exchanges, copying and waiting."""
         return int(self.c.copy_ns + self.c.wait_ns)
 
-    def disown(self) -> None:
-        """In a forked child: refuse all exchanges from now on."""
-        self.c.status = lib.PH_CLOSED
-        in_flight.pop(self, None)
+    def program(self, route: int, arrays: Sequence[Array] | None = None) -> Program:
+        """A route's compiled form for the strides of `arrays`. It is made when first needed."""
+        strides = self._own_strides if arrays is None else [array.strides for array in arrays]
+        if arrays is None or strides == self._own_strides:
+            if route not in self._own_programs:
+                self._own_programs[route] = self._compile(route, None)
+            return self._own_programs[route]
+        key, others = (route, *strides), self._other_programs
+        others[key] = program = others.pop(key, None) or self._compile(route, arrays)
+        if len(others) > KEPT_STRIDES:
+            others.popitem(last=False)
+        return program
 
-    def program(self, route: int) -> Program:
-        """A route's compiled form. All but the first are compiled when they are first used."""
-        if route not in self._programs:
-            self._require_status(IDLE)
-            links = [link for link in self.links if link.key[0] == route]
-            self._programs[route] = Program(self.c, self._routes[route], links, self._context.rank)
-        return self._programs[route]
+    def _compile(self, route: int, arrays: Sequence[Array] | None) -> Program:
+        if self.c.state == lib.PH_SHUT:
+            self.replay.require_rest()
+        links = [link for link in self.links if link.key[0] == route]
+        if arrays is None or self._arrays is None:
+            own = self._arrays.own if self._arrays else ()
+            pieces = {link: (link.send.mine, link.receive.mine) for link in links}
+            program = Program(self.replay, self._routes[route], pieces, own)
+        else:
+            rounds = self._arrays.routes_on(arrays)[route]
+            found = pieces_by_link([rounds], arrays)
+            pieces = {link: found[link.rank][0, link.key[1]] for link in links}
+            program = Program(self.replay, rounds, pieces, arrays, own_strides=False)
+        self._route_of[program] = route
+        return program
 
-    def require_idle(self) -> None:
-        """Raise unless an exchange could begin now."""
-        self._require_status(IDLE)
+    def call(
+        self,
+        route: int = 0,
+        op: int = lib.PH_REPLACE,
+        arrays: Sequence[Array] | None = None,
+        *,
+        hold: bool = True,
+    ) -> Call:
+        """The call along `route` that combines by the C code `op`, on `arrays` or the plan's own.
 
-    def _require_status(self, *allowed: int) -> None:
-        status = self.c.status
-        if status in allowed:
-            return
-        if self._context.gone == FORKED:
-            raise Error(f"this {self._what} is used {FORKED}")
-        if status == lib.PH_CLOSED:
-            raise Error(f"this {self._what} is closed")
-        if status == IDLE:
-            raise Error(f"this {self._what} has no exchange in flight: call start() first")
-        raise Error(f"this {self._what} already has an exchange in flight: call wait() first")
+        They must have the shapes and dtypes of its own. Without `hold` the call has just their
+        strides, and the arrays must come with each use.
+        """
+        if arrays is not None:
+            return Call(self, route, op, arrays, hold)
+        if (route, op) not in self._calls:
+            self._calls[route, op] = Call(self, route, op, None, hold)
+        return self._calls[route, op]
 
-    def start(self, route: int, op: int) -> None:
-        """Begin an exchange along `route`, combining what arrives by the C code `op`."""
-        program = self.program(route)
-        if self.uses_mpi and not may_call_mpi():
-            raise Error(
-                f"this {self._what} calls MPI, which was initialised for the main thread only"
-            )
-        with self._lock:
-            if self.c.status == IDLE:
-                program.c.op = op
-                self._active = program
-            if lib.ph_start(program.c) == REFUSED:
-                self._require_status(IDLE)
-        in_flight[self] = None
-        if self.uses_mpi:
-            self.advance()
+    def handle(self) -> int:
+        """The handle of the plan's own call."""
+        return self.own.handle()
+
+    def reverse_ops(self) -> int:
+        """The reductions that a handle can accumulate by, with bit `op` set for each."""
+        if not self._arrays or len(self._routes) <= REVERSE:
+            return 0
+        ops = 0
+        for op in OPS:
+            with contextlib.suppress(Error):
+                ops |= 1 << op_code(op, {array.dtype for array in self._arrays.own})
+        return ops
+
+    def _hold(self, *needed: object) -> None:
+        self._held = needed
+        _in_flight.add(self)
+
+    def _let_go(self) -> None:
+        self._held = None
+        _in_flight.discard(self)
+
+    def exchange(self, call: Call) -> None:
+        """Do one whole exchange."""
+        try:
+            if status := lib.ph_exchange(call.c):
+                self.resume(status, call)
+        except KeyboardInterrupt:
+            self.interrupted(call)
+            raise
+
+    def resume(self, status: int, call: Call, arrays: object = None) -> None:
+        """Go on with an exchange for which C has returned `status`, or raise."""
+        if status != lib.PH_IN_FLIGHT and self.c.state in _BEGUN:
+            self._hold(call, arrays)
+        self.replay.conclude(status, self.while_waiting)
+        self._let_go()
+
+    def interrupted(self, *needed: object) -> None:
+        """After Ctrl-C, let one `wait` follow even if the exchange had just ended.
+
+        If it has not, `needed` is kept for it: its call, and any arrays that this does not hold.
+        """
+        if self.c.state == lib.PH_RESTING:
+            self.c.ended_unasked = True
+        elif self.c.state in _BEGUN:
+            self._hold(self._held, *needed)
+
+    def start(self, call: Call) -> None:
+        """Begin an exchange."""
+        try:
+            if status := lib.ph_start(call.c):
+                self.replay.conclude(status)
+        except KeyboardInterrupt:
+            self.interrupted(call)
+            raise
+        self._held = call
+        _in_flight.add(self)
 
     def advance(self) -> bool:
-        """Do what can be done without blocking, and say whether the exchange is complete."""
-        c = self.c
-        if not self.uses_mpi:
-            return bool(lib.ph_advance(c) != RUNNING)
-        if not may_call_mpi() or not self._lock.acquire(False):
-            return False
-        try:
-            while c.status == RUNNING:
-                index, epoch = c.round, c.route.epoch
-                for channel, link in self._active.channels[index]:
-                    if link.arrived != epoch and channel.poll(epoch):
-                        link.arrived = epoch
-                if lib.ph_advance(c) == RUNNING and c.round == index:
-                    return False
-            return True
-        finally:
-            self._lock.release()
+        """Do what this exchange can do without blocking, and say whether it is complete."""
+        if self.c.operation.polls:
+            lib.ph_poll(self.c.operation.site)
+        return self._is_complete(lib.ph_advance(self.c))
 
     def test(self) -> bool:
         """Advance everything in flight, and say whether this exchange is complete."""
-        self._require_status(RUNNING, lib.PH_COMPLETE)
-        advance_all()
-        if self.advance():
-            return True
-        self._context.waiter.poll()
-        self.check_neighbours()
-        return False
+        return self._is_complete(lib.ph_test(self.c))
 
-    def wait(self, timeout: float | None) -> None:
-        """End the exchange in flight, waiting for at most `timeout` seconds."""
-        if len(in_flight) > 1:
-            advance_all()
-        if self.uses_mpi:
-            self._require_status(RUNNING, lib.PH_COMPLETE)
-            self.resume(timeout)
-        elif (status := lib.ph_finish(self.c)) == RUNNING:
-            self.resume(timeout)
-        elif status == REFUSED:
-            self._require_status(RUNNING)
-        in_flight.pop(self, None)
+    def _is_complete(self, status: int) -> bool:
+        return status != lib.PH_RUNNING and not (status and self.replay.conclude(status))
 
-    def resume(self, timeout: float | None) -> None:
-        """The slow part of a wait, for an exchange that C could not finish at once."""
-        c, waiter = self.c, self._context.waiter
-        in_flight.pop(self, None)  # the loop below advances it
-        began = perf_counter_ns() - c.copy_ns - c.wait_ns
+    def _limit(self, timeout: float | None) -> int:
+        return int(self.c.timeout_ns) if timeout is None else nanoseconds(seconds(timeout))
+
+    def wait(self, timeout: float | None = None) -> None:
+        """End the exchange in flight, within `timeout` seconds or else the plan's own limit."""
         try:
-            if self.uses_mpi:
-                waiter.until(
-                    self.advance, self.explain, timeout=timeout, check=self.check_neighbours
-                )
-            else:
-                waiter.until(
-                    lambda: lib.ph_linger(c, 0 if waiter.crowded else SPIN_NS, False) != RUNNING,
-                    self.explain,
-                    timeout=timeout,
-                    check=self.check_neighbours,
-                    nap=lambda nanoseconds: lib.ph_linger(c, nanoseconds, True),
-                )
-        except BaseException:
-            in_flight[self] = None
+            if status := lib.ph_wait(self.c, self._limit(timeout), -1):
+                self.replay.conclude(status, self.while_waiting)
+            self._held = None
+            _in_flight.discard(self)
+        except KeyboardInterrupt:
+            self.interrupted()
             raise
-        finally:
-            c.wait_ns = perf_counter_ns() - began - c.copy_ns
-        lib.ph_finish(c)
+
+    def wait_any(self, timeout: float | None = None) -> Source | None:
+        """The next direction or rank whose data is complete. None ends the exchange."""
+        c, limit = self.c, self._limit(timeout)
+        if c.state not in _BEGUN:
+            self.wait(timeout)  # it raises, unless the exchange has only just ended
+            c.ended_unasked = True
+            return None
+        route = next(r for program, r in self._route_of.items() if program.c == c.program)
+        if route not in self._arrivals:
+            self._arrivals[route] = Arrivals(c, route, self._routes[route], self.links)
+        arrivals = self._arrivals[route]
+        while True:
+            seen = c.arrivals
+            source = arrivals.next()
+            if source is not None:
+                return source
+            if arrivals.all_reported:
+                self.wait(timeout)
+                c.ended_unasked = True
+                return None
+            self.replay.conclude(lib.ph_wait(c, limit, seen), self.while_waiting)
 
     def pending(self) -> list[Link]:
         """The links of the current round that have not finished."""
-        if self.c.status != RUNNING:
+        if self.c.state != lib.PH_UNDER_WAY:
             return []
-        active = next(p for p in self._programs.values() if p.c == self.c.route)
-        return [link for link, c_link in active.links[self.c.round] if c_link.todo]
-
-    def _describe(self, link: Link) -> str:
-        transfers = [t for t in link.round.receives if t.rank == link.rank]
-        verb = "which sends" if transfers else "which receives"
-        transfers = transfers or [t for t in link.round.sends if t.rank == link.rank]
-        # The largest first, so that faces come before edges and corners.
-        transfers.sort(key=lambda transfer: -transfer.piece.nbytes)
-        directions: dict[str, dict[str, None]] = {}
-        for transfer in transfers:
-            found = directions.setdefault(transfer.label, {})
-            if transfer.direction:
-                found[_direction_text(transfer.direction)] = None
-        parts = [
-            f"{label} in direction {', '.join(list(found)[:2])}{', ...' * (len(found) > 2)}"
-            if found
-            else label
-            for label, found in directions.items()
-        ]
-        return f"rank {link.rank}, {verb} {' and '.join(parts)} (path: {link.path})"
+        return [link for link in self.replay.links if link.c.todo]
 
     def explain(self) -> str:
-        missing = "; and for ".join(self._describe(link) for link in self.pending())
-        return (
-            f"in exchange {self.finished + 1} of a {self._what}, "
-            f"rank {self._context.rank} waits for {missing}"
-        )
+        """What the exchange in flight waits for."""
+        return self.replay.explain(lib.PH_RUNNING)
 
     def check_neighbours(self) -> None:
-        notes = self._context.departures
-        if notes.left:
-            never = [r for r in notes.left if notes.never_finishes(r, self._serial, self.finished)]
-            # All that those ranks did for this exchange came before their notes.
-            if never and not self.advance():
-                awaited = {link.rank for link in self.pending()}
-                for rank in never:  # the first to leave is the cause; others may have followed it
-                    if rank in awaited:
-                        raise RankLeft(f"rank {rank} has left the program: {self.explain()}")
+        """Raise if the exchange in flight needs a rank that has left."""
+        if lib.ph_deserter(self.c) >= 0:
+            self.test()
+
+    def disown(self) -> None:
+        """In a forked child: refuse all exchanges from now on."""
+        self.c.state, self.c.operation.lock = lib.PH_SHUT, 0
+        _in_flight.discard(self)
 
     def free(self) -> None:
         """Give everything back, and drop any exchange in flight. All ranks must be here."""
-        in_flight.pop(self, None)
-        with self._lock:
-            self.c.status = lib.PH_CLOSED
-            if self._carrier:
-                self._carrier.free()
-            self._programs.clear()
-            self.__dict__.pop("_active", None)
-            self.links, self._routes, self._window, self._carrier = [], [], None, None
+        lib.ph_close(self.c)
+        if self._carrier:
+            self._carrier.free()
+        self._let_go()
+        for program in self._route_of:
+            program.drop()
+        self.links, self.replay.links, self._routes, self._arrivals = [], [], [], {}
+        self._window = self._carrier = self._arrays = None
+
+    def __del__(self, close: Callable[[object], None] = lib.ph_close) -> None:
+        if hasattr(self, "c"):  # compiled code may have left an exchange in flight
+            close(self.c)

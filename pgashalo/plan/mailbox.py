@@ -3,22 +3,53 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ..checks import whole_number
+from ..datatypes import Strided
 from ..errors import Error
-from ..runtime.context import Context, borrowed
+from ..memory.shared import Bytes
+from ..runtime.context import borrowed
 from ..runtime.mpi import MPI
 from ..runtime.resource import Resource
-from .plan import Plan, Timings
+from ..transport.choice import transport_name
+from ..transport.link import Round, Transfer
+from ..transport.p2p import EAGER_BYTES
+from .engine import Engine
+from .plan import Timings, timings_of
 
-HEADER = 64  # bytes before each message; the first 8 hold its length
-HEADROOM = 1.25
-REVIEW_INTERVAL = 64
+HEADER = 16  # two int64: the bytes of this part with its header, and those of the whole message
+PART = EAGER_BYTES - HEADER
+NOTHING = np.empty(0, np.uint8)
+
+
+class _Pipe:
+    """The buffers to and from one neighbour."""
+
+    def __init__(self) -> None:
+        self.outbox, self.inbox = np.zeros((2, HEADER + PART), np.uint8)
+        self._out, self._in = (box[:HEADER].data.cast("q") for box in (self.outbox, self.inbox))
+
+    def load(self, message: Bytes, start: int) -> None:
+        part = message[start : start + PART]
+        self._out[0], self._out[1] = HEADER + len(part), len(message)
+        self.outbox[HEADER : HEADER + len(part)] = part
+
+    def rest(self) -> None:
+        """Sit the next exchanges out."""
+        self._out[0] = 0
+
+    @property
+    def length(self) -> int:
+        """That of the whole message that is coming in."""
+        return self._in[1]
+
+    @property
+    def part(self) -> Bytes:
+        return self.inbox[HEADER : self._in[0]]
 
 
 class Mailbox(Resource):
@@ -27,9 +58,8 @@ class Mailbox(Resource):
     Each rank lists its `neighbours`, which must list it too; it may be one of its own. The
     elements have one `dtype`, which may be a record.
 
-    Messages travel by a `Plan`, in buffers that follow the longest ones so far, so most exchanges
-    involve only the neighbours. What does not fit follows as a two-sided message. The buffers
-    grow in exchanges 1, 2, 4 and so on, then in every 64th, and those wait for all ranks.
+    An exchange involves only the neighbours, and moves only the bytes that are sent. Messages of
+    up to about 60 kB take one trip, and longer ones follow in parts, through the same buffers.
     """
 
     def __init__(
@@ -40,7 +70,6 @@ class Mailbox(Resource):
         comm: MPI.Comm | None = None,
         transport: str | None = None,
     ) -> None:
-        self._transport = transport
         with borrowed(comm) as context:
             with context.together("Mailbox") as facts:
                 facts["dtype"] = self.dtype = np.dtype(dtype)
@@ -52,27 +81,24 @@ class Mailbox(Resource):
                         f"neighbours names rank {self.neighbours[-1]}, "
                         f"but the communicator has {context.size} ranks"
                     )
-            others = [rank for rank in self.neighbours if rank != context.rank]
-            # The bytes that I have had to send to each neighbour, and to receive from it.
-            self._longest = {rank: [0, 0] for rank in others}
-            self._connect(context)  # refuses a neighbour that does not list this rank
+                facts["transport"] = transport = transport_name(transport)
+            self._pipes = {rank: _Pipe() for rank in self.neighbours if rank != context.rank}
+            listing = context.sparse_exchange(dict.fromkeys(self._pipes), "Mailbox")
+            with context.together("Mailbox"):
+                for rank in sorted(listing.keys() - self._pipes.keys()):
+                    raise Error(
+                        f"rank {rank} has rank {context.rank} among its neighbours, "
+                        "which does not list it in turn"
+                    )
+            pipes = self._pipes.items()
+            round_ = Round(
+                [Transfer(rank, Strided.of(pipe.outbox), "a message") for rank, pipe in pipes],
+                [Transfer(rank, Strided.of(pipe.inbox), "a message") for rank, pipe in pipes],
+                sized=True,
+            )
+            self._engine = Engine(context, [[round_]], transport, "Mailbox")
             super().__init__(context)
-        self._plan.inner.lifetime.end_with(self._lifetime)
-        self._tag = context.take_tag()
-        self._lifetime.at_end(partial(context.return_tag, self._tag), holds_mpi=False)
-        self._exchanges = 0
-        self._earlier = Timings(0, 0.0, 0.0)
-
-    def _connect(self, context: Context) -> None:
-        def buffer(length: int) -> NDArray[np.uint8]:
-            return np.zeros(HEADER + HEADER * -(-int(HEADROOM * length) // HEADER), np.uint8)
-
-        self._out = {rank: buffer(sent) for rank, (sent, _) in self._longest.items()}
-        self._in = {rank: buffer(received) for rank, (_, received) in self._longest.items()}
-        self._plan = Plan(
-            self._out.items(), self._in.items(), comm=context.comm, transport=self._transport
-        )
-        self._overflowed = False
+        self._engine.end_with(self._lifetime)
 
     def exchange(self, messages: Mapping[int, Any]) -> dict[int, NDArray[Any]]:
         """Send a one-dimensional array to any of the neighbours, and return a new one from each.
@@ -81,42 +107,29 @@ class Mailbox(Resource):
         is ordered by rank, and has an empty array from a neighbour that sent nothing.
         """
         self._require_open()
-        outgoing = {rank: self._bytes(rank, message) for rank, message in messages.items()}
-        nothing = np.empty(0, np.uint8)
-        requests = []
-        for rank, buffer in self._out.items():
-            data = outgoing.get(rank, nothing)
-            room = min(len(data), len(buffer) - HEADER)
-            buffer[:8].view(np.int64)[0] = len(data)
-            buffer[HEADER : HEADER + room] = data[:room]
-            if room < len(data):
-                self._longest[rank][0] = max(self._longest[rank][0], len(data))
-                requests.append(self._context.comm.Isend(data[room:], rank, self._tag))
-        self._plan.exchange()
-        incoming = {}
-        for rank in self.neighbours:
-            if rank == self._context.rank:
-                incoming[rank] = outgoing.get(rank, nothing).copy().view(self.dtype)
-                continue
-            buffer = self._in[rank]
-            data = np.empty(buffer[:8].view(np.int64)[0], np.uint8)
-            room = min(len(data), len(buffer) - HEADER)
-            data[:room] = buffer[HEADER : HEADER + room]
-            if room < len(data):
-                self._longest[rank][1] = max(self._longest[rank][1], len(data))
-                requests.append(self._context.comm.Irecv(data[room:], rank, self._tag))
-            incoming[rank] = data.view(self.dtype)
-        if requests:
-            self._overflowed = True
-            self._context.waiter.until(
-                lambda: MPI.Request.Testall(requests),
-                lambda: f"rank {self._context.rank} waits for the rest of a Mailbox's messages",
-            )
-        self._review()
-        return incoming
+        outgoing = dict.fromkeys(self.neighbours, NOTHING)
+        outgoing.update((rank, self._bytes(rank, message)) for rank, message in messages.items())
+        engine, busy, start = self._engine, self._pipes, 0
+        engine.replay.require_rest()
+        incoming = {rank: data.copy() for rank, data in outgoing.items() if rank not in busy}
+        while True:
+            for rank, pipe in busy.items():
+                pipe.load(outgoing[rank], start)
+            engine.exchange(engine.own)
+            for rank, pipe in busy.items():
+                if not start:
+                    incoming[rank] = np.empty(pipe.length, np.uint8)
+                incoming[rank][start : start + PART] = pipe.part
+                pipe.rest()
+            # Both ends know both lengths by now, so they agree on whether to go on.
+            start += PART
+            busy = {r: p for r, p in busy.items() if start < max(len(outgoing[r]), p.length)}
+            if not busy:
+                return {rank: incoming[rank].view(self.dtype) for rank in self.neighbours}
+            engine.c.finished -= 1  # all ranks count the same: whole exchanges, not their parts
 
     def _bytes(self, rank: int, message: Any) -> NDArray[np.uint8]:
-        if rank not in self._longest and rank not in self.neighbours:
+        if rank not in self._pipes and rank not in self.neighbours:
             raise Error(f"rank {rank} is not among this Mailbox's neighbours, {self.neighbours}")
         array = np.asarray(message)
         if array.ndim != 1 or (array.dtype != self.dtype and array.size):
@@ -126,19 +139,10 @@ class Mailbox(Resource):
             )
         return np.ascontiguousarray(array).view(np.uint8)
 
-    def _review(self) -> None:
-        """Now and then, agree on whether any buffer has been too small, and make new ones."""
-        self._exchanges = count = self._exchanges + 1
-        if count % REVIEW_INTERVAL and count & (count - 1):
-            return
-        if self._context.maximum([self._overflowed], "Mailbox.exchange")[0]:
-            self._earlier = self.timings
-            self._plan.close()
-            self._connect(self._context)
-            self._plan.inner.lifetime.end_with(self._lifetime)
-
     @property
     def timings(self) -> Timings:
-        """The time that its plans have spent copying and waiting."""
-        now, before = self._plan.timings, self._earlier
-        return Timings(self._exchanges, before.copying + now.copying, before.waiting + now.waiting)
+        """The time that its exchanges have spent copying and waiting."""
+        return timings_of(self._engine)
+
+    def _free(self) -> None:
+        self._pipes = {}

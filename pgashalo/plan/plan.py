@@ -6,24 +6,19 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from .._native import ffi, lib
+from .._native import lib
 from ..checks import seconds
 from ..datatypes import op_code
-from ..notify import advance_all, in_flight
 from ..runtime.context import Context, borrowed
 from ..runtime.mpi import MPI
 from ..runtime.resource import Inner, Resource
 from ..transport.choice import transport_name
-from ..transport.link import Round, Route
+from ..transport.link import Arrays, Round, Route
 from . import messages
 from .engine import Engine
 from .races import refuse_races
 
 _exchange = lib.ph_exchange
-
-# A route that C refuses to start, for plans that have to take the way through Python.
-_NO_PLAN = ffi.new("ph_plan *", {"status": lib.PH_CLOSED})
-_NO_ROUTE = ffi.new("ph_route *", {"plan": _NO_PLAN})
 
 
 class LinkInfo(NamedTuple):
@@ -46,6 +41,11 @@ class Timings(NamedTuple):
     waiting: float
 
 
+def timings_of(engine: Engine) -> Timings:
+    """An engine's totals."""
+    return Timings(engine.finished, engine.c.copy_ns / 1e9, engine.c.wait_ns / 1e9)
+
+
 @dataclass
 class PlanInner(Inner):
     """A plan's engine, for those that drive it beside others."""
@@ -66,34 +66,28 @@ class Replayable(Resource):
         transport: str,
         timeout: float | None,
         op: int = lib.PH_REPLACE,
+        arrays: Arrays | None = None,
     ) -> None:
-        self._engine = Engine(context, routes, transport, type(self).__name__)
+        self._engine = engine = Engine(
+            context, routes, transport, type(self).__name__, timeout=timeout, op=op, arrays=arrays
+        )
         super().__init__(context, *parents)
-        self.inner = PlanInner(**vars(self.inner), engine=self._engine)
-        if self._engine.holds_mpi:
-            self._lifetime.at_end(self._engine.free)
-        else:  # it can go with this object, whenever that is
-            self._lifetime.at_end_if_alive(self._engine.free)
-        self._timeout, self._op = timeout, op
-        route = self._engine.program(0).c
-        route.op = op
-        self._route = _NO_ROUTE if self._engine.uses_mpi else route
+        self.inner = PlanInner(**vars(self.inner), engine=engine)
+        engine.end_with(self._lifetime)
+        self._own = engine.own.c
 
     def exchange(self) -> None:
         """Do one whole exchange, as `start` and `wait` would."""
-        status = _exchange(self._route)
-        if not status:  # the usual case within a node: one call did it all
-            if in_flight:
-                advance_all()
-        elif status == lib.PH_RUNNING:
-            self._engine.resume(self._timeout)
-        else:
-            self._engine.start(0, self._op)
-            self._engine.wait(self._timeout)
+        try:
+            if status := _exchange(self._own):
+                self._engine.resume(status, self._engine.own)
+        except KeyboardInterrupt:
+            self._engine.interrupted()
+            raise
 
     def start(self) -> None:
         """Begin an exchange, without waiting for any other rank."""
-        self._engine.start(0, self._op)
+        self._engine.start(self._engine.own)
 
     def test(self) -> bool:
         """Whether `wait` would return at once. It never blocks; `wait` must still be called."""
@@ -104,7 +98,21 @@ class Replayable(Resource):
 
         After `Timeout` the exchange is still in flight, and `wait` can be called again.
         """
-        self._engine.wait(self._timeout if timeout is None else seconds(timeout))
+        self._engine.wait(timeout)
+
+    def wait_any(self, timeout: float | None = None) -> tuple[int, ...] | int | None:
+        """Wait for the next direction whose ghosts are complete, such as `(1, 0, 0)`.
+
+        Data that has no direction, as on a mesh, is named by the rank that sends it. After the
+        last comes None, which ends the exchange as `wait` does; a `wait` may follow all the same.
+        """
+        return self._engine.wait_any(timeout)
+
+    @property
+    def handle(self) -> int:
+        """The integer by which compiled code drives this, through `pgashalo.h`."""
+        self._require_open()
+        return self._engine.handle()
 
     @property
     def links(self) -> list[LinkInfo]:
@@ -118,12 +126,8 @@ class Replayable(Resource):
 
     @property
     def timings(self) -> Timings:
-        """The time spent copying and waiting so far. Time in MPI counts as waiting."""
-        c = self._engine.c
-        return Timings(c.finished, c.copy_ns / 1e9, c.wait_ns / 1e9)
-
-    def _free(self) -> None:
-        self._route = _NO_ROUTE
+        """The time spent copying and waiting so far."""
+        return timings_of(self._engine)
 
 
 class Plan(Replayable):
@@ -167,6 +171,5 @@ class Plan(Replayable):
 def move_once(context: Context, round_: Round, what: str) -> None:
     """Run transfers a single time. Collective. Messages need the least setting up."""
     engine = Engine(context, [[round_]], "p2p", what)
-    engine.start(0, lib.PH_REPLACE)
-    engine.wait(None)
+    engine.exchange(engine.own)
     engine.free()

@@ -20,10 +20,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from ..errors import Error, RankLeft
-from ..notify import Waiter
+from ..notify import Waiter, new_site
 from . import abort, shutdown
 from .collectives import TREE_TAG, combined, every, least
 from .departures import Departures, Note
+from .entry_points import load_into_core
 from .lifetime import Ledger, Lifetime
 from .mpi import MPI, world
 
@@ -145,7 +146,8 @@ class Context:
         self.rank, self.size = comm.rank, comm.size
         if abort.forked and self.size > 1:
             raise Error(f"pgashalo was called {FORKED}")
-        Waiter(comm.Iprobe, crowded=False).until(
+        load_into_core()
+        Waiter(new_site()).until(
             comm.Ibarrier().Test,
             lambda: f"rank {self.rank} waits for all {self.size} ranks to make their first call",
         )
@@ -155,15 +157,16 @@ class Context:
         self.node_ranks = {rank: index for index, (rank, _, _) in enumerate(members)}
         self.token: str = members[0][2]  # unique to this context and node
         self.identity = least(self.comm, secrets.randbits(63))  # the same on all nodes
+        self.thread_level = least(self.comm, MPI.Query_thread())
         usable = len(set().union(*(m[1] for m in members))) if cores else os.cpu_count() or 1
-        self._any_thread = MPI.Query_thread() >= MPI.THREAD_SERIALIZED
-        self.waiter = Waiter(self.poll, crowded=len(members) > usable)
-        self.departures, self.ledger = Departures(self.side), Ledger()
+        site = new_site(self.side.handle, self.rank, self.size, crowded=len(members) > usable)
+        self.waiter = Waiter(site, guard=self._refuse_in_child)
+        self.departures, self.ledger = Departures(self.side, site), Ledger()
         self.plans: weakref.WeakValueDictionary[int, Counted] = weakref.WeakValueDictionary()
         self.steps = 0  # collective steps finished, which is the same on every rank
         self.windows = 0  # MPI's, now open
         self.window_numbers = itertools.count()  # for the names of shared windows
-        self.choices: dict[Any, str] = {}  # the transports measured to be faster between nodes
+        self.choices: dict[Any, Any] = {}  # what trials of the transports have shown
         self.freed = False
         self.orphaned = False  # the program has freed the communicator that this is a copy of
         self.gone: str | None = None  # why this process may make no more calls on it
@@ -203,6 +206,7 @@ class Context:
             self.freed = True
             live.remove(self)
             _orphans.pop(self.identity, None)
+            self.waiter.site.comm = 0
             for comm in (self.side, self.node, self.comm):
                 comm.Free()
 
@@ -226,12 +230,9 @@ class Context:
         for plan in self.plans.values():
             plan.disown()
 
-    def poll(self) -> None:
-        """Drive MPI's progress, and hear of ranks that have left, if this thread may."""
+    def _refuse_in_child(self) -> None:
         if abort.forked and self.size > 1:
             raise Error(f"a wait for other ranks comes {FORKED}")
-        if (self._any_thread or may_call_mpi()) and self.side.Iprobe():
-            self.departures.listen()
 
     def _step(self, ready: Callable[[], object], what: str, nap: Nap | None = None) -> None:
         """Wait for a collective operation that has been posted; in silence if given a `nap`."""

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from .._native import ffi
-from ..datatypes import CompiledMove, Strided
+from .._native import ffi, lib
+from ..datatypes import Array, CompiledMove, Moves, Strided
 from ..memory.shared import Bytes, address_of, private_bytes, round_up
 
 # Counters lie this far apart: two cache lines, which CPUs tend to fetch in pairs.
 LINE = 128
+
+# MPI counts are C ints, so longer transfers go in parts.
+LARGEST_MESSAGE = 1 << 30
 
 
 class Transfer(NamedTuple):
@@ -21,9 +24,24 @@ class Transfer(NamedTuple):
 
     rank: int
     piece: Strided
-    # These two name the data in a time-out's message.
+    # These two name the data, in a time-out's message and for `wait_any`.
     label: str = ""
     direction: tuple[int, ...] = ()
+    array: int | None = None  # which of the call's arrays `piece` is a view of, if any
+
+
+class Step(NamedTuple):
+    """Local work in C: `function(data, arrays)`, with the first elements of the call's arrays."""
+
+    function: Any
+    data: Any
+    keep: object = None
+
+    @classmethod
+    def copying(cls, moves: Iterable[CompiledMove]) -> Step:
+        """The step that does `moves`, in order."""
+        compiled = Moves(moves, ordered=True)
+        return cls(ffi.addressof(lib, "ph_copy_step"), compiled.c, compiled)
 
 
 class Round(NamedTuple):
@@ -34,17 +52,21 @@ class Round(NamedTuple):
     reduces: bool = False  # what arrives may be combined with what is there
     ordered: bool = False  # receives may overlap, and are applied in the order of the list
     recycles: bool = False  # its buffers also serve the route's other rounds of this kind
+    sized: bool = False  # each link has one buffer each way, of which `ph_link.sized` says more
+    before: Sequence[Step] = ()
+    after: Sequence[Step] = ()  # once all its transfers are over
+    fills: Sequence[tuple[int, ...]] = ()  # the directions whose ghosts those steps write
 
 
 # The rounds of one exchange; each begins when the last has ended.
 Route = Sequence[Round]
 
 
-class Channel(Protocol):
-    """A link whose packed data MPI carries."""
+class Arrays(NamedTuple):
+    """The arrays that a call may replace, and how to get the same routes on others."""
 
-    def poll(self, epoch: int) -> bool:
-        """Begin or continue exchange number `epoch`, and say whether it is over."""
+    own: Sequence[Array]
+    routes_on: Callable[[Sequence[Array]], Sequence[Route]]
 
 
 class Carrier(Protocol):
@@ -61,6 +83,11 @@ class Buffer(NamedTuple):
     flip: int = 0
     base: object = None
 
+    @property
+    def place(self) -> tuple[int, int, int]:
+        """This as a `ph_place`."""
+        return 0, self.address, self.flip
+
 
 @dataclass
 class Recycled:
@@ -72,20 +99,26 @@ class Recycled:
 
 @dataclass
 class Flow:
-    """One direction of a link: the pieces at this end, and those at the other."""
+    """One direction of a link: the pieces of the plan's own arrays at this end and at the other.
+
+    Methods that take `pieces` want those that stand for `mine`, in arrays of any strides.
+    """
 
     mine: list[Strided]
-    theirs: list[Strided]  # their address is 0 unless this process can reach them
+    theirs: list[Strided]  # they have no base unless this process can reach them
     incoming: bool
     direct: frozenset[int] = frozenset()  # pieces that go from array to array
-    in_place: bool = False  # the one piece is contiguous, and is its own buffer
-    buffer: Buffer = field(default_factory=Buffer)
-    turn: int = 0  # the address of the counter for the direct pieces
+    buffer: Buffer = field(default_factory=Buffer)  # for the other pieces
+    spare: Buffer = field(default_factory=Buffer)  # for the direct ones, if an array is private
     recycled: Recycled | None = None
 
-    @property
-    def nbytes(self) -> int:
-        return sum(piece.nbytes for piece in self.mine)
+    def __post_init__(self) -> None:
+        self.nbytes = sum(piece.nbytes for piece in self.mine)
+        # Whether both ends divide the data alike. Otherwise it is just a stream of bytes.
+        self.paired = len(self.mine) == len(self.theirs) and all(
+            (a.shape, a.dtype.itemsize) == (b.shape, b.dtype.itemsize)
+            for a, b in zip(self.mine, self.theirs, strict=True)
+        )
 
     @property
     def staged_bytes(self) -> int:
@@ -97,70 +130,79 @@ class Flow:
         staged = self.staged_bytes
         return self.recycled.nbytes if self.recycled and staged else staged
 
-    @property
-    def paired(self) -> bool:
-        """Whether both ends divide the data alike. Otherwise it is just a stream of bytes."""
-        return len(self.mine) == len(self.theirs) and all(
-            (a.shape, a.dtype.itemsize) == (b.shape, b.dtype.itemsize)
-            for a, b in zip(self.mine, self.theirs, strict=True)
-        )
+    def move(self, mine: Strided, other: Strided) -> CompiledMove:
+        """The move between a piece of this end and `other`, in the flow's direction."""
+        return CompiledMove.between(*((mine, other) if self.incoming else (other, mine)))
 
-    def move(self, k: int, other: Strided) -> CompiledMove:
-        """The move between piece `k` of this end and `other`, in the flow's direction."""
-        mine = self.mine[k]
-        return (
-            CompiledMove.between(mine, other)
-            if self.incoming
-            else CompiledMove.between(other, mine)
-        )
+    def direct_moves(self, pieces: Sequence[Strided]) -> list[CompiledMove]:
+        return [self.move(pieces[k], self.theirs[k]) for k in sorted(self.direct)]
 
-    def direct_moves(self) -> list[CompiledMove]:
-        return [self.move(k, self.theirs[k]) for k in sorted(self.direct)]
+    def spare_moves(self, pieces: Sequence[Strided]) -> list[CompiledMove]:
+        return list(self._packing(pieces, sorted(self.direct), self.spare).values())
 
-    def staged_moves(self) -> dict[int, CompiledMove]:
+    def staged_moves(self, pieces: Sequence[Strided]) -> dict[int, CompiledMove]:
         """The moves between the buffer and each piece that passes through it."""
-        moves, paired, address = {}, self.paired, self.buffer.address
-        for k, piece in enumerate(self.mine):
-            if k not in self.direct and not self.in_place:
-                # Packing in the receiver's memory order keeps the runs long for Fortran arrays.
-                receiver = piece if self.incoming or not paired else self.theirs[k]
-                order = receiver.memory_order() if paired else None
-                moves[k] = self.move(k, piece.packed(address, self.buffer.flip, order))
-                address += piece.nbytes
+        staged = [k for k in range(len(pieces)) if k not in self.direct]
+        return self._packing(pieces, staged, self.buffer)
+
+    def _packing(
+        self, pieces: Sequence[Strided], chosen: Iterable[int], buffer: Buffer
+    ) -> dict[int, CompiledMove]:
+        moves, address = {}, buffer.address
+        for k in chosen:
+            # Packing in the receiver's memory order keeps the runs long for Fortran arrays.
+            receivers = self.mine if self.incoming else self.theirs
+            order = receivers[k].memory_order() if self.paired else None
+            moves[k] = self.move(pieces[k], pieces[k].packed(address, buffer.flip, order))
+            address += pieces[k].nbytes
         return moves
 
-    def private_buffer(self, *, in_place: bool) -> Bytes:
-        """Give the flow a buffer in this process: its own piece if allowed and contiguous."""
-        moves = list(self.staged_moves().values()) if in_place and len(self.mine) == 1 else []
-        if moves and moves[0].runs == 1 and self.mine[0].offsets is None:
-            self.in_place = True
-            pointer = ffi.cast("char *", self.mine[0].address)
-            return np.frombuffer(ffi.buffer(pointer, self.nbytes), np.uint8)
+    def needs_no_packing(self, pieces: Sequence[Strided]) -> bool:
+        """Whether the data already lies as it would in a buffer."""
+        if len(pieces) != 1 or pieces[0].offsets is not None:
+            return False
+        return self._packing(pieces, [0], Buffer())[0].runs == 1
+
+    def use_private_buffer(self) -> None:
+        """Give the flow a buffer in this process, unless it has one."""
+        if self.buffer.address:
+            return
         store = self.recycled or Recycled(self.nbytes)
         if store.private is None:
-            nbytes = store.nbytes
+            small = store.nbytes <= 1 << 16
             store.private = (
-                private_bytes(nbytes) if nbytes > 1 << 16 else np.empty(nbytes, np.uint8)
+                np.empty(store.nbytes, np.uint8) if small else private_bytes(store.nbytes)
             )
         self.buffer = Buffer(address_of(store.private), base=store.private)
-        return store.private[: self.nbytes]
 
 
-@dataclass
+@dataclass(eq=False)
 class Link:
-    """All that one round of one route exchanges with one rank."""
+    """All that one round of one route exchanges with one rank. `c` is its `ph_link`."""
 
     rank: int
     key: tuple[int, int]  # route and round
     round: Round
     send: Flow
     receive: Flow
+    their_arrays: Sequence[int] = ()  # the addresses here of that rank's own, where known
     path: str = "local"
-    channel: Channel | None = None
-    # In a shared window: the addresses of the two counters of starts, and of the other's bell.
-    counters: tuple[int, int, int] | None = None
     uncommitted: list[tuple[int, int]] = field(default_factory=list)  # (address, bytes)
     slot: Hashable = None  # links of one slot use the same double buffer
+
+    def __post_init__(self) -> None:
+        sizes = {"send_bytes": self.send.nbytes, "receive_bytes": self.receive.nbytes}
+        self.c = ffi.new("ph_link *", {"rank": self.rank, "sized": self.round.sized, **sizes})
+        self._kept: list[Any] = []
+
+    def new(self, declaration: str, initial: Any) -> Any:
+        """C memory that lasts as long as this link."""
+        self._kept.append(ffi.new(declaration, initial))
+        return self._kept[-1]
+
+    @property
+    def uses_mpi(self) -> bool:
+        return self.path in ("p2p", "rma")
 
 
 def recycle(links: Sequence[Link]) -> None:

@@ -1,142 +1,95 @@
-"""Links by MPI RMA: a double-buffered segment for each, and counters that are put.
-
-For exchange n, a rank packs into half n % 2 of its own segment and puts n into the neighbour's
-counter. The neighbour gets the data and puts n into a second counter, to say so. The half is free
-again for n + 2: by then the neighbour was seen to start n + 1, so it has fetched n.
-
-The obvious protocol, Put, Flush and then the counter, takes as many trips, but Flush blocks while
-the target computes: `test` could block, no time-out would hold, and a rank that went into an
-Allreduce before flushing would starve its neighbour. Here every call is a request. Nothing
-depends on the order of two operations, which MPI does not promise. Counters are compared for
-equality only, which is all that MPI allows of a plain load.
-"""
+"""Links by MPI RMA, in a region of a shared window. csrc/link_rma.c drives them."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
 
-from .._native import lib
-from ..memory.shared import round_up
-from ..memory.window import RmaWindow, chunks
+from .._native import ffi, lib
+from ..errors import Error
+from ..memory.regions import Region
+from ..memory.shared import address_of, round_up
 from ..runtime.context import Context
-from ..runtime.mpi import MPI
-from .link import LINE, Arena, Buffer, Link
+from .link import LARGEST_MESSAGE, LINE, Arena, Buffer, Flow, Link
 
-READY, FETCHED = 0, 2  # each counter has a word for even exchanges, and one for odd
-WORD = 8
-
-# Most MPIs serve a Get only while its target is in an MPI call. So a rank that has its own data
-# stays until the neighbour has fetched, but not for good: the neighbour may be in a collective
-# that needs this rank. It stays this long, plus the time of a slow network for the data.
-COURTESY_SECONDS = 2e-3
-SLOW_BYTES_PER_SECOND = 100e6
+# Data up to this size always travels in a frame, in one trip. A frame costs two more passes over
+# the data than a Get does, so longer ones pay only where trips are slow.
+SHORT_FRAME = 4 << 10
+LONG_FRAME = 1 << 20
 
 
 class Place(NamedTuple):
-    """The offsets of a link's counters and of its double buffer, in one rank's window."""
+    """The offsets in one rank's window of a link's inbox, and of the double buffer it offers."""
 
-    counters: int
+    inbox: int
     buffer: int
 
 
-class RmaLink:
-    """One link's counters and buffers. `here` and `there` are its places at the two ends."""
-
-    def __init__(
-        self, context: Context, window: RmaWindow, link: Link, here: Place, there: Place
-    ) -> None:
-        self._win, self._rank, self._there = window.win, link.rank, there
-        self._tidy = window.tidy
-        self._progress = context.side.Iprobe
-        self._counters = window.memory[here.counters :][: 4 * WORD].data.cast("q")
-        self._values = np.zeros((4, 1), np.int64)
-        link.send.buffer = Buffer(window.address + here.buffer, _half(link.send.room))
-        self._their_half = _half(link.receive.room)
-        inbox = link.receive.private_buffer(in_place=not link.round.reduces)
-        # Even with nothing to receive, one byte is fetched: it shows that the other is in MPI.
-        self._parts = list(chunks(inbox if len(inbox) else np.empty(1, np.uint8)))
-        self._courtesy = COURTESY_SECONDS + link.send.nbytes / SLOW_BYTES_PER_SECOND
-        self._epoch = 0
-        self._gets: list[MPI.Request] = []
-        self._puts: list[MPI.Request] = []
-        self._fetched_at: float | None = None
-
-    def _notify(self, counter: int, epoch: int) -> None:
-        slot = counter + epoch % 2
-        self._values[slot] = epoch
-        target = (self._there.counters + slot * WORD, WORD, MPI.BYTE)
-        lib.ph_jitter()
-        self._puts.append(self._win.Rput([self._values[slot], MPI.BYTE], self._rank, target))
-
-    def poll(self, epoch: int) -> bool:
-        if self._epoch != epoch:
-            self._epoch, self._gets, self._fetched_at = epoch, [], None
-            self._tidy()
-            self._win.Sync()  # makes the packed data visible to a Get
-            self._notify(READY, epoch)
-            return False
-        if self._fetched_at is None and not self._fetch(epoch):
-            return False
-        if self._seen(FETCHED, epoch):
-            return True
-        return perf_counter() - (self._fetched_at or 0) > self._courtesy
-
-    def _seen(self, counter: int, epoch: int) -> bool:
-        self._puts = [request for request in self._puts if not request.Test()]
-        self._progress()
-        self._win.Sync()
-        return self._counters[counter + epoch % 2] == epoch
-
-    def _fetch(self, epoch: int) -> bool:
-        if not self._gets:
-            if not self._seen(READY, epoch):
-                return False
-            lib.ph_jitter()
-            start = self._there.buffer + epoch % 2 * self._their_half
-            self._gets = [
-                self._win.Rget(part, self._rank, (start + offset, len(part), MPI.BYTE))
-                for offset, part in self._parts
-            ]
-        if not MPI.Request.Testall(self._gets):
-            return False
-        self._notify(FETCHED, epoch)
-        self._fetched_at = perf_counter()
-        return True
-
-    def free(self) -> None:
-        MPI.Request.Waitall(self._gets + self._puts)
-        self._counters.release()
+def _is_framed(link: Link, flow: Flow, longest: int) -> bool:
+    """Frames have rings of their own, which would defeat the recycling of buffers."""
+    return link.round.sized or flow.room <= (SHORT_FRAME if link.round.recycles else longest)
 
 
-def _half(nbytes: int) -> int:
-    return round_up(max(nbytes, 1), LINE)
+def _ring_blocks(flow: Flow, framed: bool) -> int:
+    """Room for two frames, and for the receipts of two Gets."""
+    return 2 * max(1, -(-flow.nbytes * framed // int(lib.PH_BLOCK_DATA))) + 2
+
+
+def _half(flow: Flow) -> int:
+    return round_up(flow.room, LINE)
 
 
 class OneSided:
-    """The RMA links of one plan, as regions of one window."""
+    """The RMA links of one plan. With `long_frames`, more of them take one trip."""
 
-    def __init__(self, context: Context, links: Sequence[Link]) -> None:
-        arena = Arena(LINE)
-        offsets: dict[int, dict[tuple[int, int], Place]] = {link.rank: {} for link in links}
+    def __init__(self, context: Context, links: Sequence[Link], *, long_frames: bool) -> None:
+        self._links = links
+        longest = LONG_FRAME if long_frames else SHORT_FRAME
+        arena, inboxes = Arena(), {}
         for link in links:
-            buffer = (2 * _half(link.send.room), link.slot if link.send.room else None)
-            offsets[link.rank][link.key] = Place(arena.take(LINE), arena.take(*buffer))
-        self._window = RmaWindow(context, arena.size)
-        theirs = context.neighbour_exchange(offsets)
-        self._links, self._rma_links = links, []
+            c = link.c.rma = link.new("ph_rma *", None)
+            c.offers, c.fetches = (
+                not _is_framed(link, f, longest) for f in (link.send, link.receive)
+            )
+            c.channel.out_blocks = _ring_blocks(link.send, not c.offers)
+            c.channel.in_blocks = _ring_blocks(link.receive, not c.fetches)
+            inboxes[link] = arena.take(c.channel.in_blocks * lib.PH_BLOCK)
+        rings = arena.size
+        buffers = {x: arena.take(2 * _half(x.send) * x.c.rma.offers, x.slot) for x in links}
+
+        self._region = region = Region(context, arena.size)
+        self.window = region.window
+        region.memory[:rings] = 0
+        offers: dict[int, dict[tuple[int, int], Place]] = {link.rank: {} for link in links}
         for link in links:
-            here, there = offsets[link.rank][link.key], theirs[link.rank][link.key]
-            self._window.memory[here.counters :][:LINE] = 0
-            self._rma_links.append(RmaLink(context, self._window, link, here, there))
-            link.channel, link.path = self._rma_links[-1], "rma"
-        self._window.connect(offsets)
+            place = Place(region.offset + inboxes[link], region.offset + buffers[link])
+            offers[link.rank][link.key] = place
+        answers = context.neighbour_exchange(offers)
+        try:
+            self.window.connect(offers)
+        except Error:
+            region.free()
+            raise
+        self._outboxes = [
+            self._wire(x, offers[x.rank][x.key], answers[x.rank][x.key]) for x in links
+        ]
+
+    def _wire(self, link: Link, here: Place, there: Place) -> object:
+        c, window, link.path, link.c.path = link.c.rma, self.window, "rma", lib.PH_RMA
+        outbox = np.empty(c.channel.out_blocks * lib.PH_BLOCK + LINE, np.uint8)
+        c.channel.window, c.channel.rank, c.channel.there = window.c, link.rank, there.inbox
+        c.channel.inbox = ffi.cast("char *", window.address + here.inbox)
+        c.channel.outbox = ffi.cast("char *", round_up(address_of(outbox), LINE))
+        c.their_buffer, c.their_half = there.buffer, _half(link.receive)
+        link.c.request = link.new("ph_handle[]", link.receive.nbytes // LARGEST_MESSAGE + 1)
+        if c.offers:
+            link.send.buffer = Buffer(window.address + here.buffer, _half(link.send))
+        return outbox
 
     def free(self) -> None:
-        for link, mine in zip(self._links, self._rma_links, strict=True):
-            mine.free()
-            link.channel = None
-        self._window.free()
+        if not self.window.failed:
+            for link in self._links:
+                lib.ph_close_rma(link.c)
+        self._region.free()

@@ -1,9 +1,11 @@
-"""Links within a node: counters and buffers in a shared window, replayed wholly in C."""
+"""Links within a node: counters and buffers in a shared window. csrc/link_shm.c drives them."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
+from .._native import ffi
 from ..memory.shared import SharedWindow, address_of, round_up
 from ..runtime.context import Context
 from .link import LINE, Arena, Buffer, Flow, Link
@@ -22,31 +24,45 @@ def _direct_pieces(flow: Flow, link: Link) -> frozenset[int]:
     """The pieces to copy in one step. Both ends work it out, and come to the same answer."""
     if link.round.ordered or not flow.paired:
         return frozenset()
-    moves = {k: flow.move(k, theirs) for k, theirs in enumerate(flow.theirs) if theirs.address}
+    pairs = enumerate(zip(flow.mine, flow.theirs, strict=True))
+    moves = {k: flow.move(mine, theirs) for k, (mine, theirs) in pairs if theirs.base is not None}
     nbytes = sum(flow.mine[k].nbytes for k in moves)
     least = DIRECT_RUN if nbytes < CACHED_BYTES else UNCACHED_DIRECT_RUN
     long_runs = sum(flow.mine[k].nbytes * move.run for k, move in moves.items()) >= least * nbytes
     return frozenset(moves) if long_runs else frozenset()
 
 
-def connect(context: Context, links: Sequence[Link], what: str) -> SharedWindow | None:
+class Place(NamedTuple):
+    """The offsets of what one end of a link keeps in its part of the window."""
+
+    sign: int
+    turn: int
+    spots: int
+    half: int = 0
+    spare: int = 0
+
+
+def connect(
+    context: Context, links: Sequence[Link], arrays: int | None, what: str
+) -> SharedWindow | None:
     """Set `links` up, and return their window, or None on all ranks if a node has no room.
 
     Collective. This rank's part of the window begins with its bell. Each link adds this rank's
-    two counters, and its half of the link's double buffer.
+    counters, and its half of the link's double buffer. If a call may bring its own `arrays`,
+    direct copies also get a spare double buffer, which has no memory until one does.
     """
-    arena, regions, lazy = Arena(LINE), {}, []
+    arena, places = Arena(LINE), {}
     for link in links:
         for flow in (link.send, link.receive):
             flow.direct = _direct_pieces(flow, link)
-        regions[link.rank, link.key] = [arena.take(LINE), arena.take(LINE)]
-        if _is_lazy(link):
-            lazy.append(link)
-        else:
-            regions[link.rank, link.key].append(arena.take(_half(link), link.slot))
+        spots = 2 * (arrays or 0) * ffi.sizeof("ph_spot") * _is_direct(link)
+        counters = arena.take(LINE), arena.take(LINE), arena.take(spots)
+        places[link] = Place(*counters, 0 if _is_lazy(link) else arena.take(_half(link), link.slot))
     needed = arena.size
-    for link in lazy:
-        regions[link.rank, link.key].append(arena.take(_half(link)))
+    for link in links:
+        half = arena.take(_half(link)) if _is_lazy(link) else places[link].half
+        spare = arena.take(2 * _spare_half(link.send, arrays))
+        places[link] = places[link]._replace(half=half, spare=spare)
 
     window = SharedWindow.allocate(context, needed, arena.size - needed)
     if context.maximum([window is None], what)[0] or window is None:
@@ -54,25 +70,50 @@ def connect(context: Context, links: Sequence[Link], what: str) -> SharedWindow 
             link.send.direct = link.receive.direct = frozenset()
         return None
 
-    offers: dict[int, dict[tuple[int, int], list[int]]] = {link.rank: {} for link in links}
-    for (rank, key), offsets in regions.items():
-        offers[rank][key] = offsets
+    offers: dict[int, dict[tuple[int, int], Place]] = {link.rank: {} for link in links}
+    for link, place in places.items():
+        offers[link.rank][link.key] = place
     answers = context.neighbour_exchange(offers)
-    here = address_of(window.part(context.rank))
     for link in links:
-        there = address_of(window.part(link.rank))
-        started, link.send.turn, inbox = (here + at for at in regions[link.rank, link.key])
-        theirs, link.receive.turn, outbox = (there + at for at in answers[link.rank][link.key])
-        link.counters = (started, theirs, there)
-        # The halves swap roles after each exchange: csrc/replay.c says why.
-        link.receive.buffer = Buffer(inbox, outbox - inbox, window)
-        link.send.buffer = Buffer(outbox, inbox - outbox, window)
-        if _is_lazy(link):
-            link.uncommitted += [(inbox, _half(link)), (outbox, _half(link))]
-        direct = link.send.direct or link.receive.direct
-        staged = link.send.staged_bytes or link.receive.staged_bytes
-        link.path = "direct+staged" if direct and staged else "direct" if direct else "staged"
+        mine, theirs = (address_of(window.part(rank)) for rank in (context.rank, link.rank))
+        here = Place(*(mine + at for at in places[link]))
+        there = Place(*(theirs + at for at in answers[link.rank][link.key]))
+        _wire(link, here, there, window)
+        link.c.shm.bell = ffi.cast("uint32_t *", theirs)
+        for flow, sender, copy in (
+            (link.send, here, link.c.shm.send),
+            (link.receive, there, link.c.shm.receive),
+        ):
+            flow.spare = Buffer(sender.spare, _spare_half(flow, arrays), window)
+            copy.turn = ffi.cast("uint64_t *", sender.turn if flow.direct else 0)
+            copy.spots = ffi.cast("ph_spot *", sender.spots)
+            copy.spare, copy.spare_bytes = sender.spare, 2 * flow.spare.flip
     return window
+
+
+def _wire(link: Link, here: Place, there: Place, window: SharedWindow) -> None:
+    c = link.c.shm
+    c.mine, c.theirs = ffi.cast("ph_sign *", here.sign), ffi.cast("ph_sign *", there.sign)
+    # The halves swap roles after each exchange: csrc/link_shm.c says why.
+    link.receive.buffer = Buffer(here.half, there.half - here.half, window)
+    link.send.buffer = Buffer(there.half, here.half - there.half, window)
+    c.inbox, c.outbox = link.receive.buffer.place, link.send.buffer.place
+    if _is_lazy(link):
+        link.uncommitted += [(here.half, _half(link)), (there.half, _half(link))]
+    if direct := _is_direct(link):
+        c.their_arrays = len(link.their_arrays)
+        c.their_own = link.new("uintptr_t[]", [0, *link.their_arrays])
+        c.their_given = link.new("uintptr_t[]", 1 + len(link.their_arrays))
+    staged = link.send.staged_bytes or link.receive.staged_bytes
+    link.path = "direct+staged" if direct and staged else "direct" if direct else "staged"
+
+
+def _is_direct(link: Link) -> bool:
+    return bool(link.send.direct or link.receive.direct)
+
+
+def _spare_half(flow: Flow, arrays: int | None) -> int:
+    return 0 if arrays is None else round_up(flow.nbytes - flow.staged_bytes, LINE)
 
 
 def _half(link: Link) -> int:

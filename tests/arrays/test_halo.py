@@ -87,7 +87,7 @@ def mixed_links():
     assert len({frozenset(p) for p in u.grid.comm.allgather(paths)}) == 1
     with pytest.raises(ph.Error, match="cannot reach rank"):
         ph.Halo(u, transport="shm")
-    with mock.patch("pgashalo.transport.choice._faster", return_value="eager"):
+    with mock.patch("pgashalo.transport.choice._fastest", return_value="eager"):
         long = ph.Grid((8, 20_011), periodic=True, procs=(4, 1))
         check_halo(long.field(halo=((1, 2), 1)), long.field(halo=((0, 1), 0), dtype="u1"))
     random_cases(range(500, 506), ["auto", "rma"])

@@ -8,9 +8,9 @@ from launch import mpirun
 SMALL = ["pgashalo-bench", "flow", "--repeats", 1, "--edge", 9, "-n", 65, "--json"]
 
 
-def test_poisson_is_timed_with_and_without_a_latency():
+def test_poisson_is_timed_against_the_fastest_loop():
     rows = json.loads(mpirun(2, *SMALL, "--only", "poisson", "--workers", 2).stdout)["rows"]
-    assert [row["latency_us"] > 0 for row in rows] == [False, True]
+    assert [row["case"] for row in rows] == ["poisson"]
     assert all(row["peer_us"] == min(row["loops_us"].values()) for row in rows)
 
 

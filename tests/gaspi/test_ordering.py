@@ -57,46 +57,10 @@ def stale_halos(rounds):
         return grid.comm.allreduce(stale)
 
 
-class LazyWindow:
-    """A window as slow as the standard allows: a Put leaves only when it is flushed."""
-
-    def __init__(self, win):
-        self._win, self._held = win, []
-
-    def __getattr__(self, name):
-        return getattr(self._win, name)
-
-    def Put(self, *arguments):
-        self._held.append(arguments)
-
-    def Flush(self, rank):
-        held, self._held = self._held, []
-        for arguments in held:
-            self._win.Put(*arguments)
-        self._win.Flush(rank)
-
-
-def with_lazy_windows():
-    from pgashalo.memory.window import RmaWindow
-
-    create = RmaWindow.__init__
-
-    def create_lazy(self, *arguments):
-        create(self, *arguments)
-        self.win = LazyWindow(self.win)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(RmaWindow, "__init__", create_lazy)
-        assert stale_notifications("rma", 6) == 0
-        patch.setattr(LazyWindow, "Flush", lambda self, rank: None)
-        assert stale_notifications("rma", 6) == 12
-
-
 def one_node():
     assert stale_notifications("shm", 60) == 0
     assert stale_notifications("rma", 30) == 0
     assert stale_halos(30) == 0
-    with_lazy_windows()
 
 
 def test_on_one_node():
