@@ -22,7 +22,7 @@ import pgashalo as ph
 
 from .lb_cases import CASES, SITE_BYTES, Case
 from .lb_exchanges import PlaneExchange, by_datatypes, by_segments
-from .outside import forget_peak, others_asleep, output_of, peak_bytes, run_ludwig
+from .outside import others_asleep, output_of, resident_bytes, run_ludwig
 from .report import Report, Row, add_output_arguments, positive, repetitions
 
 if TYPE_CHECKING:
@@ -155,7 +155,7 @@ def draw_scaling(figure: Figure, rows: Sequence[Row]) -> None:
 
 def peers(case: Case, edge: int, args: argparse.Namespace) -> dict[str, float]:
     """On rank 0, the MLUPS of the peers that were asked for, and Ludwig's memory."""
-    world, found = ph.world(), {}
+    world, found = ph.world(), dict[str, float]()
     with others_asleep() as cores:
         if world.rank == 0 and args.ludwig and case.ludwig:
             with tempfile.TemporaryDirectory(dir=".") as folder:
@@ -177,10 +177,9 @@ def case_figures(case: Case, edge: int, args: argparse.Namespace) -> dict[str, f
     """A case's memory, and its speed in turns with the periodic fluid."""
     world, pairs = ph.world(), []
     with ExitStack() as cleanup:
-        forget_peak()
         periodic = simulation = cleanup.enter_context(case.simulation(edge, world))
         simulation.step(2)
-        memory = world.allreduce(peak_bytes())
+        memory = world.allreduce(resident_bytes())
         if case is not PERIODIC:
             periodic = cleanup.enter_context(PERIODIC.simulation(edge, world))
             periodic.step(2)

@@ -7,14 +7,13 @@ import re
 import shlex
 import subprocess
 import time
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pgashalo as ph
 
-SAMPLE_SECONDS = 0.1  # between looks at a job's memory
+SAMPLE_SECONDS = 0.3  # between looks at a job's memory, each of which takes a few milliseconds
 OF_THIS_JOB = re.compile(r"PMIX?_|HYDRA_|HYDI_|MPI_LOCAL|MPIR_|OMPI_(?!ALLOW)|PRTE_")
 
 
@@ -32,18 +31,12 @@ def others_asleep() -> Iterator[set[int]]:
                 time.sleep(0.02)
 
 
-def peak_bytes(process: int | str = "self") -> int:
-    """The most memory that a process has had resident, or 0 if it has ended."""
-    with suppress(OSError):
-        if found := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text()):
+def resident_bytes(process: int | str = "self") -> int:
+    """A process's resident memory, with each shared page divided among those that map it."""
+    with suppress(OSError):  # it has ended
+        if found := re.search(r"Pss:\s*(\d+)", Path(f"/proc/{process}/smaps_rollup").read_text()):
             return 1024 * int(found[1])
     return 0
-
-
-def forget_peak() -> None:
-    """Make `peak_bytes` start again from what this process holds now."""
-    with suppress(OSError):
-        Path("/proc/self/clear_refs").write_text("5")
 
 
 def _family(process: int) -> Iterator[int]:
@@ -57,9 +50,9 @@ def output_of(
     option: str, command: str, folder: Path, cores: set[int], threads: int = 1
 ) -> tuple[str, int]:
     """What the `command` that the user gave as `option` prints, as a job apart from this one; and
-    the sum of the peak memory of its processes on this node."""
+    the most memory that its processes on this node were seen to hold."""
     environment = {name: value for name, value in os.environ.items() if not OF_THIS_JOB.match(name)}
-    own_cores, peaks = os.sched_getaffinity(0), defaultdict[int, int](int)
+    own_cores, memory = os.sched_getaffinity(0), 0
     os.sched_setaffinity(0, cores)
     try:
         job = subprocess.Popen(
@@ -76,13 +69,12 @@ def output_of(
     finally:
         os.sched_setaffinity(0, own_cores)
     while job.returncode is None:
-        for process in _family(job.pid):
-            peaks[process] = max(peaks[process], peak_bytes(process))
+        memory = max(memory, sum(map(resident_bytes, _family(job.pid))))
         with suppress(subprocess.TimeoutExpired):
             text = job.communicate(timeout=SAMPLE_SECONDS)[0]
     if job.returncode:
         raise ph.Error(f"{option}: {command} failed: {text[-500:]}")
-    return text, sum(peaks.values())
+    return text, memory
 
 
 def run_ludwig(command: str, folder: Path, cores: set[int]) -> tuple[float, int]:

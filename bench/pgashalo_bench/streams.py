@@ -76,6 +76,7 @@ def messages(end: End, cleanup: ExitStack) -> Stream:
     """mpi4py's Isend and Irecv."""
     comm, other = end.comm, end.other
     inbox, outbox = np.zeros((2, end.window, end.nbytes), np.uint8)
+    posts: list[tuple[Callable[..., MPI.Request], object, int]]
     posts = [(comm.Irecv, [row, MPI.BYTE], k) for k, row in enumerate(inbox) if end.receives]
     posts += [(comm.Isend, [row, MPI.BYTE], k) for k, row in enumerate(outbox) if end.sends]
     requests: list[MPI.Request] = []

@@ -115,12 +115,13 @@ def segments(transport: str) -> str:
             values, echo = comm.size * (step + np.arange(length)), np.empty(length, np.int64)
             outbox = values + comm.rank
             segment.write_notify(right, 0, outbox, 0)
-            segment.reset(segment.waitsome(0))
-            wrong += np.count_nonzero(segment.data[: 8 * length].view(np.int64) != values + left)
+            segment.waitsome(0)
+            segment.reset(0)
+            wrong += (segment.data[: 8 * length].view(np.int64) != values + left).sum()
             segment.wait()
             segment.read(right, 0, echo)
             segment.wait()
-            wrong += np.count_nonzero(echo != outbox)
+            wrong += (echo != outbox).sum()
             comm.Barrier()
         path = segment.transport
     _refuse(int(wrong), "words")

@@ -9,7 +9,7 @@ from launch import SHARED, mpirun, needs_shared
 from pgashalo_bench.lb_cases import CASES
 
 QUICK = ["pgashalo-bench", "lb", "--repeats", 1, "--steps", 2, "--json"]
-HOLD_50_MB = "import time; held = b'x' * 50_000_000; time.sleep(0.5)"
+HOLD_50_MB = "import time; held = b'x' * 50_000_000; time.sleep(0.7)"
 EXCHANGES = ["datatypes", "segments", "windows"]
 
 
@@ -31,13 +31,32 @@ def test_the_cases_beside_peers(tmp_path):
     report = "Time step loop: 1 2 3 0.004096\\nfinished normally\\naa: 2.0 MLUPS\\nb: 4.0 MLUPS"
     peer.write_text(f"#!{sys.executable}\n{HOLD_50_MB}\nprint('{report}')\n")
     peer.chmod(0o755)
-    options = ["--cases", "--edges", 16, "--ludwig", peer, "--lbmpy", peer, "--peer-runs", 1]
+    options = [
+        "--cases",
+        "periodic",
+        "rock",
+        "binary",
+        "--edges",
+        16,
+        "--ludwig",
+        peer,
+        "--lbmpy",
+        peer,
+        "--peer-runs",
+        1,
+    ]
     options += ["--plot", "cases.png"]
     rows = json.loads(mpirun(2, *QUICK, *options, cwd=tmp_path).stdout)["rows"]
-    assert {row["case"] for row in rows if "ludwig" in row} > {"periodic", "binary"}
+    assert [row["case"] for row in rows if "ludwig" in row] == ["periodic", "binary"]
     assert (rows[0]["ludwig"], rows[0]["lbmpy"]) == pytest.approx((1.0, 4.0))
     assert 50 < rows[0]["ludwig_MB"] < 90 and all(row["MB"] > 20 for row in rows)
     assert rows[0]["over_lbmpy"] == pytest.approx(rows[0]["mlups"] / 4)
+
+
+@pytest.mark.slow
+def test_every_case_runs():
+    rows = json.loads(mpirun(1, *QUICK, "--cases", "--edges", 16).stdout)["rows"]
+    assert [row["case"] for row in rows if row["mlups"] > 0] == list(CASES)
 
 
 @needs_shared
