@@ -31,7 +31,9 @@ from .files.colloids import write_spheres
 from .files.maps import write_map
 from .files.paraview import write_paraview
 from .files.sets import write_restart
-from .models.binary.config import Arrhenius, Binary, InitialPhi
+from .models.binary.config import Binary
+from .models.brazovskii.config import Brazovskii
+from .models.conserved.composition import Arrhenius, InitialPhi
 from .models.dipoles.config import Dipoles
 from .models.electro.config import Electrolyte, InitialIons, Species
 from .models.lc_droplet.config import LiquidCrystalEmulsion
@@ -39,6 +41,8 @@ from .models.liquid_crystal.config import Anchoring, InitialQ, LiquidCrystal
 from .models.noise.config import Noise
 from .models.polar.config import PolarFluid
 from .models.shear.config import LeesEdwards
+from .models.surfactant.config import Surfactant
+from .models.ternary.config import InitialTernary, Ternary
 from .reading import read_input
 from .rock.measure import Permeability, permeability
 from .starting import prepare
@@ -51,6 +55,7 @@ __all__ = [
     "Arrhenius",
     "Binary",
     "Bonds",
+    "Brazovskii",
     "ColloidError",
     "Colloids",
     "Config",
@@ -62,6 +67,7 @@ __all__ = [
     "InitialIons",
     "InitialPhi",
     "InitialQ",
+    "InitialTernary",
     "InputError",
     "InputWarning",
     "LeesEdwards",
@@ -82,6 +88,8 @@ __all__ = [
     "SoftSphere",
     "Species",
     "Sphere",
+    "Surfactant",
+    "Ternary",
     "Walls",
     "Yukawa",
     "permeability",

@@ -22,6 +22,7 @@ class Quantity:
     halo: int = 0  # the ghost layers that its finite differences reach
     file: str | None = None  # the stem of its files, if that is not its name
     keys: str | None = None  # the stem of its `_io_` keys, if that is not its name
+    inherits: bool = True  # whether the `default_io_` keys apply to its files
     tags: tuple[str, ...] = ()  # the log's label for each component
     restart: bool = True  # if not, it is derived: it has no files, and cannot be loaded
     loaded: bool = True  # whether a restart reads the file that it has

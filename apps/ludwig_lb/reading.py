@@ -23,7 +23,6 @@ from .inputs.fluid import (
 from .inputs.syntax import MOST_MISTAKES, Input, parse_real, parse_switch
 from .inputs.vocabulary import (
     NOT_IN_USE,
-    OTHER_FREE_ENERGIES,
     is_off,
     refuse_lacking,
     warn_of_unread,
@@ -93,7 +92,7 @@ def configure(text: Input, match_ludwig: bool = False) -> Config:
 
 def _configure(text: Input, match_ludwig: bool) -> tuple[Config, dict[str, str]]:
     """The Config, and for each key of the models the reason why it may have had no effect."""
-    energy = text.choice("free_energy", FREE_ENERGIES, "none", OTHER_FREE_ENERGIES)
+    energy = text.choice("free_energy", FREE_ENERGIES, "none")
     refuse_lacking(text)
     config = _read(text, match_ludwig)
     idle: dict[str, str] = {}
@@ -116,7 +115,9 @@ def _configure(text: Input, match_ludwig: bool) -> tuple[Config, dict[str, str]]
 def _with_files(text: Input, config: Config) -> Config:
     """The Config with the `_io_` keys of its models' quantities."""
     others = {
-        quantity.name: read_file_options(text, quantity.keys or quantity.name)
+        quantity.name: read_file_options(
+            text, quantity.keys or quantity.name, inherits=quantity.inherits
+        )
         for physics in config.physics
         for quantity in physics.quantities()
         if quantity.restart

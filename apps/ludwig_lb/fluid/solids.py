@@ -102,7 +102,7 @@ class Solids:
 
         self.links = block.private(1, dtype=np.uint32)
         if config.halo and self.present:
-            self.neighbours = block.private(1, 1, np.uint32)
+            self.neighbours = block.private(1, layers - 1, np.uint32)
         self.mark_links()
 
     def _fill(
@@ -162,7 +162,8 @@ class Solids:
         block, status = self._block, self.status
         assert status is not None and self.links is not None
         if self.neighbours:
-            lib.lb_mark_links(status.pointer, self.neighbours.pointer, block.box(grown=1), 27)
+            around = block.box(grown=self.neighbours.depth[0])
+            lib.lb_mark_links(status.pointer, self.neighbours.pointer, around, 27)
         if self.ends:
             status = Sites(status.data.copy(), status.depth, block.flat)
             self._close_off(status, self.ends)

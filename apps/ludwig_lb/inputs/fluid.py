@@ -87,12 +87,14 @@ def read_open_ends(text: Input) -> OpenEnds | None:
     )
 
 
-def read_file_options(text: Input, quantity: str, periodic: bool = True) -> FileOptions:
+def read_file_options(
+    text: Input, quantity: str, periodic: bool = True, inherits: bool = True
+) -> FileOptions:
     """A quantity's own keys override the `default` ones, and a direction's override both ways'."""
-    formats = []
+    stems, formats = ("default", quantity) if inherits else (quantity,), []
     for direction in ("input", "output"):
         form: Format = "binary"
-        for stem in ("default", f"default_{direction}", quantity, f"{quantity}_{direction}"):
+        for stem in (stem + suffix for stem in stems for suffix in ("", f"_{direction}")):
             if text.choice(f"{stem}_io_mode", ("mpiio",), None):
                 if form != "binary" and f"{stem}_io_format" not in text:
                     text.warn(f"{stem}_io_mode", "resets the format to binary, as in Ludwig")
@@ -100,7 +102,7 @@ def read_file_options(text: Input, quantity: str, periodic: bool = True) -> File
             form = text.choice(f"{stem}_io_format", FORMATS, form)
         formats.append(form)
     grid, every = (1, 1, 1), 0
-    for stem in ("default", quantity):
+    for stem in stems:
         grid = text.triple(f"{stem}_io_grid", grid)
         if min(grid) < 1:
             raise text.error(f"{stem}_io_grid", "needs at least one file on each axis")

@@ -7,19 +7,9 @@ from .syntax import Input, meaning, nearest
 
 NOT_IN_USE = "what it belongs to is not in use"
 
-# Values of `free_energy` that we lack.
-OTHER_FREE_ENERGIES = {
-    "symmetric_noise": "thermal noise",
-    "brazovskii": "Brazovskii smectics",
-    "surfactant": "surfactants",
-    "ternary": "ternary fluids",
-}
-
 # Keys that turn on physics that we lack, unless their value is zero or off.
 LACKING = {
     "lc_noise": "thermal noise in liquid crystals",
-    "phi_bc_open": "open boundaries for the composition",
-    "cahn_hilliard_options_conserve": "compensated sums for the composition",
     "calibration_sigma": "the calibration of surface tension",
 }
 
@@ -41,11 +31,9 @@ IDLE = {
     r"relaxation": "its successor is lb_relaxation_scheme",
     r"reduced_halo|(phi|vel|psi|qs_dir|porous_media)_format|colloids_io_grid"
     r"|colloid_(cell_min|type|file_stub|random_[mrsv]0)"
-    r"|rho_io_wanted|freq_(fed|shear_measurement)|C": "Ludwig no longer uses it",
+    r"|rho_io_wanted|freq_(fed|shear_measurement)": "Ludwig no longer uses it",
     r"lc_active_zeta": "its successor is lc_active_zeta1",
-    r"surf_\w+|ternary_\w+|2d_double_emulsion_\w+": "there is no third component",
-    r"phi_bc_\w+|bbl_ellipsoid_update_fd|driving_force_magnitude"
-    r"|phi_init_(block|layer|emulsion)_\w+": NOT_IN_USE,
+    r"bbl_ellipsoid_update_fd|driving_force_magnitude": NOT_IN_USE,
 }
 
 

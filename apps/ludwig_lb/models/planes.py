@@ -25,7 +25,7 @@ FIELD_ORDER = 3  # of the interpolation; that of velocities and fluxes is linear
 
 
 @dataclass(frozen=True)
-class Face:
+class PlaneFace:
     """One side of a plane, in this rank's block."""
 
     plane: int
@@ -40,18 +40,18 @@ class Face:
 
 
 @dataclass(frozen=True)
-class Part:
+class Slab:
     """Layers of the block with no plane between them."""
 
     x: slice
-    faces: Sequence[Face] = ()
+    faces: Sequence[PlaneFace] = ()
 
 
-def faces_of(block: Block, planes: LeesEdwards) -> list[Face]:
+def faces_of(block: Block, planes: LeesEdwards) -> list[PlaneFace]:
     """The sides of planes that lie in the block."""
     first, *across = block.origin
     return [
-        Face(plane, side, x - first, (x, *across))
+        PlaneFace(plane, side, x - first, (x, *across))
         for plane, above in enumerate(planes.layers(block.grid.shape[0]))
         for side, x in ((1, above - 1), (-1, above))
         if not block.empty and 0 <= x - first < block.shape[0]
@@ -79,7 +79,7 @@ class Planes:
         self._parts = {}
         for box in next(iter(self._slid.values())).parts:
             x = box.within(self._block.origin)[0]
-            self._parts[box] = Part(x, [f for f in self.faces if x.start <= f.layer < x.stop])
+            self._parts[box] = Slab(x, [f for f in self.faces if x.start <= f.layer < x.stop])
         self._stress = np.zeros((settings.planes, 2, 3, lib.LB_SUM_PARTS))
         self._sums = ffi.from_buffer("lb_sum[]", self._stress)
 
@@ -98,10 +98,10 @@ class Planes:
             halo.exchange(self.settings.displacement(max(0, self._fluid.time - 1)))
         return halos
 
-    def parts(self) -> Iterator[Part]:
+    def parts(self) -> Iterator[Slab]:
         """The parts to sweep in this step, once the ghosts of `now` and of u are filled."""
         if not self.settings:
-            yield Part(ALL)
+            yield Slab(ALL)
             return
         halos, time = self._slide(before=False), self._fluid.time
         if self._u:
@@ -129,17 +129,16 @@ class Planes:
 
         return by_parts
 
-    def box(self, face: Face, layers: int) -> Any:
+    def box(self, face: PlaneFace, layers: int) -> Any:
         """The `lb_box` of the layer below a plane and, if `layers` is 2, the one above."""
         box, axis = self._block.box(), int(self._block.flat)
         box.lo[axis], box.hi[axis] = face.lower, face.lower + layers
         return box
 
-    def feel(self, face: Face, stress: Sequence[Any]) -> None:
-        """Not collective: at the face's part, note P_xx, P_yx and P_zx, each an `lb_array`."""
+    def feel(self, face: PlaneFace, stress: Sequence[Any]) -> None:
+        """Not collective: at the face's part, note P_xx, P_yx and P_zx, each an `lb_array *`."""
         first = (2 * face.plane + (face.side < 0)) * 3
-        for a, array in enumerate(stress):
-            entry = ffi.new("lb_array *", array)
+        for a, entry in enumerate(stress):
             lib.lb_add_up(entry, ABSENT, self.box(face, 2), self._sums + first + a)
 
     def balance(self, force: Sites) -> None:

@@ -1,13 +1,14 @@
 """The settings of a binary fluid."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from ...errors import as_in_ludwig, require
-from ...physics import Needs, Physics, Quantity
-from ...vectors import ZERO, Vector
+from ...physics import Needs, Quantity
+from ..conserved.composition import Composition, interface_width
+from ..conserved.config import check_stencil
 
 if TYPE_CHECKING:
     from ...colloids.suspension import Suspension
@@ -15,76 +16,46 @@ if TYPE_CHECKING:
     from ...fluid.fluid import Fluid
     from ..model import Model
 
-Method = Literal["symmetric", "symmetric_lb"]
-Pattern = Literal["spinodal", "drop", "block", "patches"]
-Gradient = Literal["3d_7pt_fluid", "3d_27pt_fluid", "3d_27pt_solid"]
-ForceMethod = Literal["stress_divergence", "phi_gradmu", "no_force"]
+Method = Literal["symmetric", "symmetric_noise", "symmetric_lb"]
+Gradient = Literal[
+    "3d_7pt_fluid", "3d_27pt_fluid", "3d_27pt_solid", "2d_5pt_fluid", "2d_tomita_fluid"
+]
 
 POTENTIALS = 7  # μ and the six entries of the stress
 
 
 @dataclass(frozen=True, kw_only=True)
-class InitialPhi:
-    """The composition at step 0 (`phi_initialisation`)."""
-
-    kind: Pattern = "spinodal"
-    phi0: float = 0.0
-    noise: float = 0.1
-    seed: int = 13
-    drop_radius: float = 8.0
-    drop_amplitude: float = 1.0
-    drop_centred: bool = False
-    patch_size: int = 1
-    patch_volume: float = 0.5
-    from_file: bool = False  # `ludwig_lb.prepare` then replaces the pattern by phi-000000000
-
-
-@dataclass(frozen=True, kw_only=True)
-class Arrhenius:
-    """A viscosity that depends on the composition (`viscosity_model arrhenius`)."""
-
-    eta_plus: float
-    eta_minus: float
-    phistar: float
-
-
-@dataclass(frozen=True, kw_only=True)
-class Binary(Physics):
+class Binary(Composition):
     """A binary fluid with the free energy density ½Aφ² + ¼Bφ⁴ + ½K|∇φ|²."""
 
     a: float
     b: float
     kappa: float
-    mobility: float
-    method: Method = "symmetric"  # finite differences, or LB
+    method: Method = "symmetric"  # finite differences, the same with `Noise`, or populations
     gradient: Gradient = "3d_27pt_fluid"
-    advection_order: int = 1
-    force_method: ForceMethod = "stress_divergence"
-    grad_mu: Vector = ZERO
     wetting_c: float = 0.0  # of walls, and of solids without their own; see `wetting_h_for_angle`
     wetting_h: float = 0.0
-    initial: InitialPhi = field(default_factory=InitialPhi)
-    arrhenius: Arrhenius | None = None
+    ghost_modes: bool = True  # if not, the collision of symmetric_lb keeps none of the ghosts
 
     @property
     def width(self) -> float:
-        """The interface width ξ = √(−2K/A)."""
-        return math.sqrt(-2.0 * self.kappa / self.a)
+        """The interface width ξ = √(−2K/A), or 0 if the fluid does not separate."""
+        return interface_width(self.a, self.kappa)
 
     def free_energy(self) -> str:
         return self.method
 
     def quantities(self) -> Sequence[Quantity]:
-        return [Quantity("phi", halo=1 if self.method == "symmetric_lb" else 2, tags=("phi",))]
+        halo = {"symmetric": self.reach, "symmetric_noise": 3, "symmetric_lb": 1}[self.method]
+        return [Quantity("phi", halo=halo, tags=("phi",))]
 
     def needs(self) -> Needs:
         wetting = (self.wetting_c, self.wetting_h) if self.gradient == "3d_27pt_solid" else None
         if self.method == "symmetric_lb":
-            return Needs(moments=True, sets=2, wetting=wetting, doubles=POTENTIALS + 1)
-        return Needs(velocity=True, wetting=wetting, doubles=POTENTIALS + 5)
-
-    def starting_files(self) -> Mapping[str, str]:
-        return {"phi": "phi_initialisation"} if self.initial.from_file else {}
+            return Needs(moments=True, sets=2, wetting=wetting, doubles=POTENTIALS + 1, shear=True)
+        noise = self.method == "symmetric_noise"
+        doubles = POTENTIALS + 5 + 3 * noise
+        return Needs(velocity=True, wetting=wetting, doubles=doubles, shear=True, noise=noise)
 
     def build(self, fluid: "Fluid", suspension: "Suspension | None") -> "Model":
         from .model import FiniteDifferences, LatticeBoltzmann  # this starts MPI
@@ -93,6 +64,10 @@ class Binary(Physics):
         return kind(fluid, suspension, self)
 
     def departures(self, config: "Config") -> Iterator[str]:
+        yield from super().departures(config)
+        solids = any(config.walls.axes) or config.porous or config.colloids
+        if self.method == "symmetric_noise" and solids:
+            yield "Ludwig's flux of φ takes μ from inside the solids"
         if any(config.walls.axes) and (self.wetting_c or self.wetting_h):
             yield "Ludwig leaves boundary_walls neutral, whatever the wetting keys say"
         if self.method == "symmetric_lb" and self.arrhenius:
@@ -122,25 +97,13 @@ class Binary(Physics):
         reason = "symmetric_lb needs it, since populations carry φ"
         require(config.hydrodynamics or self.method != "symmetric_lb", "hydrodynamics", reason)
         self._check_settings_act(config)
-        start = self.initial
-        require(self.mobility >= 0, "mobility", "cannot be negative")
+        super().check(config)
+        self.initial.check(config, has_width=bool(self.width))
+        check_stencil(self.gradient, config)
         require(self.kappa >= 0, "symmetric_kappa", "cannot be negative")
         require(self.b >= 0, "symmetric_b", "cannot be negative")
-        order = self.advection_order
-        reason = f"ludwig-lb has orders 1, 2 and 3, not {order}"
-        require(order in (1, 2, 3), "fd_advection_scheme_order", reason)
-        if start.kind in ("drop", "block"):
-            reason = f"{start.kind} needs an interface width √(−2K/A), so symmetric_a < 0 < K"
-            require(self.a < 0 < self.kappa, "phi_initialisation", reason)
         if self.gradient == "3d_27pt_solid":
             require(self.kappa > 0, "symmetric_kappa", "must be above 0 for 3d_27pt_solid")
-        require(start.drop_radius >= 0, "phi_init_drop_radius", "cannot be negative")
-        require(start.patch_size >= 1, "phi_init_patch_size", "must be at least 1")
-        require(0 <= start.patch_volume <= 1, "phi_init_patch_vol", "must be from 0 to 1")
-        if model := self.arrhenius:
-            require(model.eta_plus > 0, "viscosity_arrhenius_eta_plus", "must be above 0")
-            require(model.eta_minus > 0, "viscosity_arrhenius_eta_minus", "must be above 0")
-            require(model.phistar != 0, "viscosity_arrhenius_phistar", "cannot be 0")
 
 
 def wetting_h_for_angle(degrees: float, kappa: float, b: float) -> float:

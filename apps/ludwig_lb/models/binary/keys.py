@@ -2,57 +2,22 @@
 
 import itertools
 from dataclasses import replace
-from typing import Literal, get_args
+from typing import get_args
 
 from ...config import Config
 from ...inputs.syntax import Input
-from ...inputs.vocabulary import file_keys, is_off, names
+from ...inputs.vocabulary import is_off, names
+from ..conserved.config import ForceMethod
+from ..conserved.keys import COMPOSITION_KEYS, read_composition, read_gradient, read_scheme
+from ..noise.keys import read_ghost_modes
 from ..reader import Reader
-from .config import (
-    Arrhenius,
-    Binary,
-    ForceMethod,
-    Gradient,
-    InitialPhi,
-    Method,
-    Pattern,
-    wetting_h_for_angle,
-)
+from .config import Binary, Gradient, Method, wetting_h_for_angle
 
 METHODS: tuple[Method, ...] = get_args(Method)
 GRADIENTS: tuple[Gradient, ...] = get_args(Gradient)
-FORCE_METHODS: tuple[ForceMethod, ...] = get_args(ForceMethod)
-PATTERNS: tuple[Pattern | Literal["uniform", "from_file"], ...]
-PATTERNS = (*get_args(Pattern), "uniform", "from_file")
-KEYS = file_keys("phi") | names("""
-    A B K symmetric_a symmetric_b symmetric_kappa symmetric_c symmetric_h symmetric_theta mobility
-    phi_initialisation phi0 noise phi_init_drop_radius phi_init_drop_amplitude
-    phi_init_drop_centred phi_init_patch_size phi_init_patch_vol fd_gradient_calculation
-    fd_gradient_calculation_phi fd_advection_scheme_order fe_force_method grad_mu viscosity_model
-    viscosity_arrhenius_eta_plus viscosity_arrhenius_eta_minus viscosity_arrhenius_phistar
-""")
+KEYS = COMPOSITION_KEYS | names("A B K") | names("a b kappa c h theta", ("symmetric_",))
 SHORT_NAMES = {"symmetric_a": "A", "symmetric_b": "B", "symmetric_kappa": "K"}
 WETTING_KEYS = ("symmetric_c", "symmetric_h", "symmetric_theta")
-
-OTHER_GRADIENTS = dict.fromkeys(
-    [
-        "2d_5pt_fluid",
-        "2d_tomita_fluid",
-        "2d_ternary_solid",
-        "3d_7pt_solid",
-        "3d_ternary_solid",
-        "s7_anchoring",
-    ],
-    "this stencil",
-)
-OTHER_FORCE_METHODS = dict.fromkeys(
-    ["phi_gradmu_correction", "relaxation_symmetric", "relaxation_antisymmetric"],
-    "this method",
-)
-OTHER_PATTERNS = dict.fromkeys(
-    ["bath", "emulsion", *(f"{name}_{axis}" for name in ("block", "layer") for axis in "xyz")],
-    "this pattern (from_file reads any)",
-)
 
 
 def read(text: Input, config: Config) -> Config:
@@ -62,7 +27,12 @@ def read(text: Input, config: Config) -> Config:
 
 
 READER = Reader(
-    read, METHODS, KEYS, exclusive={"viscosity_model": "needs a binary fluid (see free_energy)"}
+    read,
+    METHODS,
+    KEYS,
+    exclusive=dict.fromkeys(
+        ("viscosity_model", "phi_bc_open"), "needs a binary fluid (see free_energy)"
+    ),
 )
 
 
@@ -89,40 +59,24 @@ def read_binary(
 def _read_binary(
     text: Input, config: Config, method: Method, force_method: ForceMethod | None
 ) -> Binary:
-    viscosity_model = text.choice("viscosity_model", (None, "arrhenius"), None)
     short = any(key in text for key in SHORT_NAMES.values())
     keys = list(SHORT_NAMES.values() if short else SHORT_NAMES)
     if short:
         text.aliases |= SHORT_NAMES
     text.need(*keys, "mobility", because="for a binary fluid")
     a, b, kappa = map(text.real, keys)
-    if "fd_gradient_calculation_phi" not in text:
-        text.need("fd_gradient_calculation", because="for a binary fluid")
-    key = "fd_gradient_calculation" + "_phi" * ("fd_gradient_calculation_phi" in text)
-    gradient = text.choice(key, GRADIENTS, GRADIENTS[0], OTHER_GRADIENTS)
+    gradient = read_gradient(text, GRADIENTS, "for a binary fluid")
     binary = Binary(
-        a=a,
-        b=b,
-        kappa=kappa,
-        mobility=text.real("mobility"),
-        method=method,
-        gradient=gradient,
-        initial=read_initial_phi(text),
-        arrhenius=read_arrhenius(text) if viscosity_model else None,
+        a=a, b=b, kappa=kappa, method=method, gradient=gradient, **read_composition(text)
     )
     if method == "symmetric_lb":
-        binary = replace(binary, grad_mu=text.vector("grad_mu"))
+        binary = replace(binary, ghost_modes=read_ghost_modes(text))
         for key in ("viscosity_model", "grad_mu") if config.match_ludwig else ():
             if not is_off(text.peek(key) or "0"):
                 text.warn(key, "has no effect, as in Ludwig: symmetric_lb does not use it")
     else:
-        binary = replace(
-            binary,
-            advection_order=text.whole("fd_advection_scheme_order", 1),
-            force_method=force_method
-            or text.choice("fe_force_method", FORCE_METHODS, FORCE_METHODS[0], OTHER_FORCE_METHODS),
-            grad_mu=text.vector("grad_mu"),
-        )
+        default = force_method or binary.force_method
+        binary = replace(binary, **read_scheme(text, config, default, fixed=bool(force_method)))
     if short:
         for key in (*SHORT_NAMES, *WETTING_KEYS * config.match_ludwig):
             text.warn(key, "has no effect, as in Ludwig: A, B and K turn the symmetric_ keys off")
@@ -150,42 +104,6 @@ def read_wetting(text: Input, binary: Binary, config: Config) -> Binary:
         for key in WETTING_KEYS:
             text.warn(key, f"has no effect: {why}")
     return replace(binary, wetting_c=c, wetting_h=h)
-
-
-def read_initial_phi(text: Input) -> InitialPhi:
-    kind = text.choice("phi_initialisation", PATTERNS, PATTERNS[0], OTHER_PATTERNS)
-    start = InitialPhi(phi0=text.real("phi0"), seed=text.whole("random_seed", InitialPhi.seed))
-    if start.seed < 2 and kind in ("spinodal", "patches"):
-        text.warn("random_seed", f"is below 2, so φ is seeded with {InitialPhi.seed}, as in Ludwig")
-        start = replace(start, seed=InitialPhi.seed)
-    if kind == "spinodal":
-        return replace(start, noise=text.real("noise", start.noise))
-    if kind == "uniform":
-        text.need("phi0", because="for a uniform start")
-        return replace(start, noise=0.0)
-    if kind == "from_file":
-        return replace(start, from_file=True)
-    if kind == "drop":
-        start = replace(
-            start,
-            drop_radius=text.real("phi_init_drop_radius", start.drop_radius),
-            drop_amplitude=text.real("phi_init_drop_amplitude", start.drop_amplitude),
-            drop_centred=text.switch("phi_init_drop_centred"),
-        )
-    if kind == "patches":
-        start = replace(
-            start,
-            patch_size=text.whole("phi_init_patch_size", start.patch_size),
-            patch_volume=text.real("phi_init_patch_vol", start.patch_volume),
-        )
-    return replace(start, kind=kind)
-
-
-def read_arrhenius(text: Input) -> Arrhenius:
-    keys = [f"viscosity_arrhenius_{name}" for name in ("eta_plus", "eta_minus", "phistar")]
-    text.need(*keys, because="for this viscosity model")
-    plus, minus, phistar = map(text.real, keys)
-    return Arrhenius(eta_plus=plus, eta_minus=minus, phistar=phistar)
 
 
 def _warn_of_departures(text: Input, config: Config, binary: Binary) -> None:

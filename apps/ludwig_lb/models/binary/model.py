@@ -6,23 +6,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+import pgashalo as ph
+
 from ...colloids.suspension import Suspension
 from ...fluid.block import Sites
 from ...fluid.boundaries import MovingWall
 from ...fluid.d3q19 import Array, Q
-from ...fluid.fluid import Fluid
+from ...fluid.fluid import SCHEMES, Fluid
 from ...fluid.statistics import Summary, summarise
+from ..conserved.dynamics import Dynamics
+from ..conserved.patterns import composition
 from ..model import Model
-from ..operators import ALL, STENCILS, Evolving, velocity_halo
+from ..operators import ALL, STENCILS, Evolving
+from ..planes import Planes
 from ..reports import energy_lines
 from ._native import ffi, lib
 from .config import POTENTIALS, Binary
-from .initial import composition
 
 PUSHING = {
     "stress_divergence": lib.MIXTURE_STRESS,
     "phi_gradmu": lib.MIXTURE_GRAD_MU,
-    "no_force": lib.MIXTURE_NO_FORCE,
+    "phi_gradmu_correction": lib.MIXTURE_GRAD_MU,
 }
 RING_SITES = 512  # planes with fewer sites stay in the cache as they are
 
@@ -33,6 +37,8 @@ class Mixture(Model):
     `phi.now` is what Ludwig writes to its files, and `phi.before` the φ whose gradient the last
     step used.
     """
+
+    planes: Planes
 
     def __init__(
         self,
@@ -63,14 +69,13 @@ class Mixture(Model):
         if suspension and suspension.wetted:
             binary.require_wetting(fluid.config, "the colloids' c and h")
         if (model := binary.arrhenius) and (double or not fluid.config.match_ludwig):
-            # η = η₋^((1 − φ/φ*)/2) η₊^((1 + φ/φ*)/2) = √(η₋η₊) exp(slope · φ)
-            slope = 0.5 * math.log(model.eta_plus / model.eta_minus) / model.phistar
-            fluid.set_viscosity(math.sqrt(model.eta_minus * model.eta_plus), slope)
+            fluid.set_viscosity(*model.law)
 
     def initialise(self) -> None:
-        size = self.fluid.config.size
+        binary, size = self.binary, self.fluid.config.size
         for x in self.block.slabs():
-            self.set_composition(x, composition(self.binary, size, self.block.coordinates(x)))
+            at = self.block.coordinates(x)
+            self.set_composition(x, composition(binary.initial, binary.width, size, at))
 
     def set_composition(self, x: slice, phi: Array) -> None:
         """Start the planes `x` from this φ."""
@@ -101,8 +106,7 @@ class Mixture(Model):
         ]
 
     def energies(self) -> list[str]:
-        self.phi.exchange(before=True)
-        return energy_lines(self.fluid, self.suspension, self.free_energy)
+        return energy_lines(self.fluid, self.suspension, self.planes.reported(self.free_energy))
 
 
 class FiniteDifferences(Mixture):
@@ -115,63 +119,92 @@ class FiniteDifferences(Mixture):
     def __init__(
         self, fluid: Fluid, suspension: Suspension | None, binary: Binary, whole: bool = False
     ) -> None:
-        block, stressed = fluid.block, binary.force_method == "stress_divergence"
-        self._ring = not (whole or suspension or block.flat or block.empty)
+        block, method = fluid.block, binary.force_in(fluid.config)
+        noisy = binary.method == "symmetric_noise"
+        count = POTENTIALS if whole or binary.has_stress(fluid.config) else 1
+        self._reach = 1 + noisy  # of a flux into the potentials
+        # One kernel has the plain flux, and the forces that are made from the same differences.
+        self._fused = not (noisy or binary.conservation == 1 or method == "relaxation_symmetric")
+        self._fused &= not (method == "phi_gradmu_correction" and any(binary.grad_mu))
+        self._ring = self._fused and not (whole or suspension or block.flat or block.empty)
         self._ring &= math.prod(block.shape[1:]) >= RING_SITES
-        shape = (lib.MIXTURE_RING * block.threads, *block.shape[1:]) if self._ring else None
-        potentials = block.private(POTENTIALS if stressed or whole else 1, 1, shape=shape)
+        self._mu_halo: ph.Halo | None = None
+        if noisy and suspension:  # whose sites are not marked so far into the ghosts
+            potentials, field = block.shared("potentials", count, self._reach)
+            self._mu_halo = block.halo(field, stencil="star")
+        else:
+            shape = (lib.MIXTURE_RING * block.threads, *block.shape[1:]) if self._ring else None
+            potentials = block.private(count, self._reach, shape=shape)
         super().__init__(fluid, suspension, binary, potentials, double=True)
+        self.dynamics = Dynamics(fluid, suspension, binary, self.phi, potentials, local=self._ring)
+        self.planes = self.dynamics.planes
         assert fluid.u
         self.c.u, self.c.order, self.c.grad_mu = fluid.u.c, binary.advection_order, binary.grad_mu
-        self.c.pushing = PUSHING[binary.force_method]
-        if self.c.pushing != lib.MIXTURE_NO_FORCE:
-            self.c.force = fluid.force_field(overwritten=True).c
-        self._u_halo = velocity_halo(fluid, across=True)
-        self._owned = block.box()
-        if suspension and stressed:
-            suspension.feel(potentials.part(1, POTENTIALS - 1))
-        self._show()
+        if self._fused and self.dynamics.force:
+            self.c.pushing, self.c.force = PUSHING[method], self.dynamics.force.c
+        self._at_faces = {face: ffi.new("mixture *", self.c[0]) for face in self.planes.faces}
+        for face, constants in self._at_faces.items() if self._ring else ():
+            constants.potentials = potentials.placed_at((face.lower, 0, 0))
 
-    def _show(self) -> None:
-        """Point the collision and the particles at the buffers, which change places each step."""
-        self.fluid.c.phi = self.phi.now.pointer[0]
-        if self.suspension:
-            self.suspension.conserve(self.binary.initial.phi0, self.phi.now, self.phi.before)
+    def start(self) -> None:
+        self.dynamics.note_totals()
+
+    def moved(self, constants: None) -> None:
+        self.dynamics.note_totals()
 
     def advance(self, time: int) -> None:
         self.exchange()
-        if self._ring:
-            old, new = self.phi.now.pointer, self.phi.before.pointer
-            lib.mixture_advance(self.c, old, new, self._owned, self.fluid.tally)
-        else:
-            self.find_potentials()
-            self.sweep()
+        old, new = self.phi.now.pointer, self.phi.before.pointer
+        for part in self.planes.parts():
+            if self._ring:
+                lib.mixture_advance(self.c, old, new, self.block.box(part.x), self.fluid.tally)
+            else:
+                self.find_potentials(part.x)
+                self.sweep(part.x)
+            for face in part.faces:
+                if self._ring:
+                    lib.mixture_potentials(self._at_faces[face], old, self.planes.box(face, 2))
+                self.dynamics.measure(face)
         self.swap()
 
     def exchange(self) -> None:
-        """Collective: fill the ghosts of φ, and those of u that its fluxes need."""
-        self._u_halo.start()
-        self.phi.exchange()
-        self._u_halo.wait()
+        """Collective: fill the ghosts of φ, and the others that its fluxes need."""
+        self.dynamics.exchange()
 
     def find_potentials(self, x: slice = ALL) -> None:
-        """μ and P on the planes `x`, and on a layer around them."""
-        lib.mixture_potentials(self.c, self.phi.now.pointer, self.block.box(x, grown=1))
+        """μ and P on the planes `x`, and as far around them as a flux reaches."""
+        lib.mixture_potentials(self.c, self.phi.now.pointer, self.block.box(x, grown=self._reach))
+        if self._mu_halo:
+            self._mu_halo.exchange()
 
     def sweep(self, x: slice = ALL) -> None:
         """From the potentials, the force and the next φ, in `phi.before`, on the planes `x`."""
-        old, new = self.phi.now.pointer, self.phi.before.pointer
-        lib.mixture_transport(self.c, old, new, self.block.box(x), self.fluid.tally)
+        if self._fused:
+            old, new = self.phi.now.pointer, self.phi.before.pointer
+            lib.mixture_transport(self.c, old, new, self.block.box(x), self.fluid.tally)
+        else:
+            self.dynamics.move(x)
+            self.dynamics.push(x)
 
     def swap(self) -> None:
-        """Make the next φ the present one."""
-        self.phi.swap()
-        self._show()
+        """Collective: make the next φ the present one."""
+        self.dynamics.complete()
+        if self.dynamics.method == "relaxation_symmetric":
+            stepped = ffi.new("mixture *", self.c[0])
+            stepped.newer = self.phi.now.c
+            lib.mixture_potentials(stepped, self.phi.before.pointer, self.block.box())
 
     def transport(self) -> None:
         """`sweep` all planes, and `swap`."""
         self.sweep()
         self.swap()
+
+    def write(self, name: str, x: slice, values: NDArray[Any]) -> None:
+        super().write(name, x, values)
+        self.dynamics.forget_totals()
+
+    def state(self) -> list[Sites]:
+        return super().state() + self.dynamics.state()
 
 
 class LatticeBoltzmann(Mixture):
@@ -180,7 +213,9 @@ class LatticeBoltzmann(Mixture):
     def __init__(self, fluid: Fluid, suspension: Suspension | None, binary: Binary) -> None:
         potentials = fluid.block.private(POTENTIALS, 1)
         super().__init__(fluid, suspension, binary, potentials, double=False)
-        self._h = fluid.sets[1]
+        self._h, self.planes = fluid.sets[1], Planes(fluid, self.phi)
+        if not binary.ghost_modes:
+            fluid.c.scheme = SCHEMES["m10"]
         self._sum = ffi.new("lb_fluid *", {"rho": self.phi.now.c})
         self._owned = self.block.box()
         fluid.keeps_velocity = True
@@ -195,7 +230,8 @@ class LatticeBoltzmann(Mixture):
     def advance(self, time: int) -> None:
         self.block.kernels.moments(self._h.c, self._sum, self._owned)
         self.phi.exchange()
-        lib.mixture_potentials(self.c, self.phi.now.pointer, self._owned)
+        for part in self.planes.parts():
+            lib.mixture_potentials(self.c, self.phi.now.pointer, self.block.box(part.x))
 
     def set_composition(self, x: slice, phi: Array) -> None:
         """It is all in the population at rest."""

@@ -1,7 +1,7 @@
 """The settings of thermal noise."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from ...errors import require
@@ -27,11 +27,8 @@ class Noise(Physics):
     reseed: bool = False  # whether a restart begins a new stream, and reads no file of noise
 
     def quantities(self) -> Sequence[Quantity]:
-        return [
-            Quantity(
-                "noise", 4, shown=False, dtype="uint32", metadata=False, loaded=not self.reseed
-            )
-        ]
+        words = Quantity("noise", 4, shown=False, dtype="uint32", metadata=False, inherits=False)
+        return [replace(words, loaded=not self.reseed)]
 
     def needs(self) -> Needs:
         return Needs(doubles=2, pairs=True, shear=True)

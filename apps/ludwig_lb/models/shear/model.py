@@ -11,7 +11,7 @@ from ...fluid.d3q19 import C, Q, W, equilibrium
 from ...fluid.fluid import Fluid
 from ...fluid.populations import Populations
 from ..model import Model
-from ..planes import Face, faces_of
+from ..planes import PlaneFace, faces_of
 from ._native import ffi, lib
 from .config import LeesEdwards
 
@@ -19,7 +19,7 @@ from .config import LeesEdwards
 class Layer:
     """This rank's sites on one side of a plane, and the populations that they send across."""
 
-    def __init__(self, fluid: Fluid, face: Face) -> None:
+    def __init__(self, fluid: Fluid, face: PlaneFace) -> None:
         block, at = fluid.block, (face.layer, 0, 0)
         self.moments, self.crossing = (
             block.private(count, shape=(1, *block.shape[1:])) for count in (4, lib.SHEAR_CROSSING)

@@ -16,6 +16,7 @@ typedef struct {
     lb_array links;             /* with the corners; absent if nothing is solid */
     lb_array wetting;           /* C and H of the solid sites; absent if they are all 0 */
     lb_array potentials;        /* mu, then the stress P as xx, yy, zz, xy, xz, yz */
+    lb_array newer;             /* if present, the phi that goes with the derivatives */
     lb_array u, force;
 } mixture;
 

@@ -50,6 +50,7 @@ INLINE void differentiate(const mixture *constants, const lb_array *field, const
                     d = beside_solids(row + k, &phi, wetting ? wetting + k : NULL, &m.wetting,
                                       m.kappa, sites, d);
             }
+            if (m.newer.at) d.value = load(row_of(&m.newer, i, j) + k);
             vec steepness = d.grad[X] * d.grad[X] + d.grad[Y] * d.grad[Y] + d.grad[Z] * d.grad[Z];
             if (out)
                 store(result + k, steepness);

@@ -1,0 +1,1 @@
+"""A smectic, with the free energy of Brazovskii."""

@@ -1,0 +1,1 @@
+"""A binary fluid with a soluble surfactant."""
