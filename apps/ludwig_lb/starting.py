@@ -124,7 +124,7 @@ class Start:
         config = self.config
         key = "--resume" if self.resumed else "N_start"
         saved = lattice.restart_quantities(config)
-        wanted = {name: key for name in saved if config.quantities[name].loaded}
+        wanted = {name: key for name in saved if self.resumed or config.quantities[name].loaded}
         if not self.step:
             wanted = {k: v for each in config.physics for k, v in each.starting_files().items()}
         for first, key in wanted.items():

@@ -112,6 +112,6 @@ CASES = {
     "binary": Case(BINARY, ludwig=True),
     "lc": Case(BLUE_PHASE, ludwig=True),
     "noise": Case("lb_fluctuations yes; temperature 0.00002", ludwig=True),
-    # "shear": Case(BINARY + PLANES, ludwig=True),
+    "shear": Case(BINARY + PLANES, ludwig=True),
     # "electro": Case(OSMOSIS, ludwig=True, afresh=True),
 }
