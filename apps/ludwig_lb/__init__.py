@@ -39,6 +39,7 @@ from .models.electro.config import Electrolyte, InitialIons, Species
 from .models.lc_droplet.config import LiquidCrystalEmulsion
 from .models.liquid_crystal.config import Anchoring, InitialQ, LiquidCrystal
 from .models.noise.config import Noise
+from .models.liquid_crystal.director import order_and_director
 from .models.polar.config import PolarFluid
 from .models.shear.config import LeesEdwards
 from .models.surfactant.config import Surfactant
@@ -93,6 +94,7 @@ __all__ = [
     "Walls",
     "Yukawa",
     "permeability",
+    "order_and_director",
     "prepare",
     "read_input",
     "run",

@@ -5,8 +5,10 @@ from __future__ import annotations
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import pgashalo as ph
 
@@ -14,6 +16,13 @@ from ..config import Triple
 from ..errors import FileError
 from ..files.slices import AXES, describe, read_slice
 from ..inputs.syntax import parse_list, parse_whole
+from ..models.liquid_crystal.director import order_and_director
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+VECTORS = {"vel": "u", "p": "p"}  # and their symbols
+MOST_MARKS = 48  # of a direction, along the longer side of a picture
 
 
 def lattice_size(word: str) -> Triple:
@@ -25,15 +34,36 @@ def lattice_size(word: str) -> Triple:
 
 def arguments() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="ludwig-lb plot", description="Plot a slice of a rho, vel or phi file to PNG."
+        prog="ludwig-lb plot", description="Plot a slice of a rho, vel, phi, q or p file to PNG."
     )
     parser.add_argument("file", type=Path, help="such as phi-000001000.001-001")
     parser.add_argument("-o", "--output", type=Path, help="default: the file's name, with .png")
     parser.add_argument("--axis", choices=list(AXES), help="the normal (default: the shortest)")
     parser.add_argument("--at", type=int, help="the layer, from 1 (default: the middle one)")
-    parser.add_argument("--component", choices=list(AXES), help="of vel (default: the speed)")
+    parser.add_argument("--component", choices=list(AXES), help="of vel or p (default: its length)")
     parser.add_argument("--size", type=lattice_size, help="such as 64_64_32, without metadata")
     return parser
+
+
+def draw_directions(panel: Axes, vectors: NDArray[np.float64], headless: bool) -> None:
+    """Arrows, or a director's lines, at a few of the sites. Those out of the plane look short."""
+    longest = max(vectors.shape[:2])
+    every = -(-longest // MOST_MARKS)
+    x, y = (np.arange(min(every, length) // 2, length, every) for length in vectors.shape[:2])
+    across, up = np.nan_to_num(vectors[np.ix_(x, y)]).T
+    reach = 1.0 if headless else float(np.hypot(across, up).max()) or 1.0
+    heads: dict[str, Any] = {"headwidth": 1, "headlength": 0, "headaxislength": 0}
+    panel.quiver(
+        x + 1,
+        y + 1,
+        across,
+        up,
+        pivot="middle",
+        units="xy",
+        scale=reach / (0.85 * every),
+        width=0.12 * every,
+        **heads if headless else {},
+    )
 
 
 def main(console: ph.Console, words: Sequence[str]) -> int:
@@ -43,15 +73,19 @@ def main(console: ph.Console, words: Sequence[str]) -> int:
     except ImportError:
         raise FileError("plotting needs matplotlib: pip install 'pgashalo[plot]'") from None
     quantity, step, size, _ = describe(options.file, options.size)
-    if options.component and quantity != "vel":
-        raise FileError(f"--component: {quantity} has no components")
+    if options.component and quantity not in VECTORS:
+        raise FileError(f"--component: {quantity} has no components x, y and z")
     axis = AXES.index(options.axis) if options.axis else min((2, 1, 0), key=size.__getitem__)
     layer = (size[axis] + 1) // 2 if options.at is None else options.at
     values = read_slice(options.file, options.size, axis, layer)
+    directions = values if quantity == "p" else None
     if options.component:
-        label, image = f"$u_{options.component}$", values[..., AXES.index(options.component)]
-    elif quantity == "vel":
-        label, image = "$|u|$", np.linalg.norm(values, axis=-1)
+        label = f"${VECTORS[quantity]}_{options.component}$"
+        image = values[..., AXES.index(options.component)]
+    elif quantity in VECTORS:
+        label, image = f"$|{VECTORS[quantity]}|$", np.linalg.norm(values, axis=-1)
+    elif quantity == "q":
+        label, (image, directions) = "scalar order $S$", order_and_director(values)
     else:
         label, image = f"$\\{quantity}$", values[..., 0]
     signed = quantity == "phi" or bool(options.component)
@@ -67,6 +101,8 @@ def main(console: ph.Console, words: Sequence[str]) -> int:
         vmin=-limit if signed else None,
         vmax=limit if signed else None,
     )
+    if directions is not None:
+        draw_directions(panel, np.delete(directions, axis, -1), headless=quantity == "q")
     across, up = (name for name in AXES if name != AXES[axis])
     panel.set(xlabel=across, ylabel=up, title=f"step {step}, {AXES[axis]} = {layer}")
     figure.colorbar(shown, label=label)

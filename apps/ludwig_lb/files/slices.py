@@ -9,14 +9,16 @@ from ..config import Format, Triple
 from ..errors import FileError
 from .layout import Reals, Record, check_size, parts_found, read_metadata
 
-NAME = re.compile(r"(rho|vel|phi)-([0-9]{9,})\.[0-9]{3}-([0-9]{3})")
+COMPONENTS = {"rho": 1, "vel": 3, "phi": 1, "q": 5, "p": 3}
+NAME = re.compile(f"({'|'.join(COMPONENTS)})" + r"-([0-9]{9,})\.[0-9]{3}-([0-9]{3})")
 AXES = "xyz"
 
 
 def describe(path: Path, size: Triple | None) -> tuple[str, int, Triple, Triple]:
     """The quantity, step, lattice size and I/O grid of a file."""
     if not (match := NAME.fullmatch(path.name)):
-        raise FileError(f"{path}: expected a rho, vel or phi file, such as phi-000001000.001-001")
+        kinds = ", ".join(COMPONENTS)
+        raise FileError(f"{path}: expected a file of {kinds}, such as phi-000001000.001-001")
     if not path.is_file():
         raise FileError(f"{path}: no such file")
     quantity, step = match[1], int(match[2])
@@ -38,7 +40,7 @@ def read_slice(path: Path, size: Triple | None, axis: int, layer: int) -> Reals:
     if not 1 <= layer <= size[axis]:
         raise FileError(f"--at {layer}: the layers along {AXES[axis]} are 1 to {size[axis]}")
     others = [a for a in range(3) if a != axis]
-    components = 3 if quantity == "vel" else 1
+    components = COMPONENTS[quantity]
     stored = sum(file.stat().st_size for file in path.parent.glob(f"{path.stem}.[0-9]*-[0-9]*"))
     if size[others[0]] * size[others[1]] > stored:  # before memory is taken for so large a layer
         raise FileError(f"{path}: is far too small for {'×'.join(map(str, size))} sites")
