@@ -38,8 +38,8 @@ from .models.dipoles.config import Dipoles
 from .models.electro.config import Electrolyte, InitialIons, Species
 from .models.lc_droplet.config import LiquidCrystalEmulsion
 from .models.liquid_crystal.config import Anchoring, InitialQ, LiquidCrystal
-from .models.noise.config import Noise
 from .models.liquid_crystal.director import order_and_director
+from .models.noise.config import Noise
 from .models.polar.config import PolarFluid
 from .models.shear.config import LeesEdwards
 from .models.surfactant.config import Surfactant
@@ -93,8 +93,8 @@ __all__ = [
     "Ternary",
     "Walls",
     "Yukawa",
-    "permeability",
     "order_and_director",
+    "permeability",
     "prepare",
     "read_input",
     "run",

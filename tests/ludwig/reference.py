@@ -20,12 +20,15 @@ TIERS = [
     "A",  # simple fluids
     "B",  # binary fluids
     "C",  # colloids
+    "D",  # liquid crystals and polar fluids
     "F",  # ions, dipoles and subgrid particles
 ]
 # The cases whose logs contain a fault of Ludwig's. Only these run with --match-ludwig.
 NEED_MATCH = {
     *("own-bgk-poiseuille", "own-porous-bcc", "own-trt-shear-layer"),  # A
     "own-squirmers",  # C
+    *("own-hybrid-cell", "own-sphere-at-wall"),  # D
+    *(f"serial-chol-{name}" for name in ("n01", "n02", "st1", "st2")),
     *("serial-elec-do1", "serial-elec-do2", "serial-elec-dr1"),  # F
 }
 

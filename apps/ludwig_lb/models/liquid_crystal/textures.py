@@ -3,15 +3,17 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...colloids.state import uniform_numbers
 from ...fluid.d3q19 import Array
 from ...fluid.initial import Coordinates, site_noise, site_randoms
 from .config import InitialQ
 
-Values = Sequence[Array | float]  # each broadcasts to the sites
+Values = Sequence[NDArray[Any] | float]  # each broadcasts to the sites
 
 ENTRIES = ((0, 0), (0, 1), (0, 2), (1, 1), (1, 2))  # xx, xy, xz, yy, yz
 KINK = math.radians(10.0)  # the tilt that sets an active nematic off
@@ -136,7 +138,7 @@ def _spherical(azimuth: Array, cosine: Array | float, sine: Array | float) -> Va
     return np.cos(azimuth) * sine, np.sin(azimuth) * sine, cosine
 
 
-def _helix(axis: int, angle: Array) -> Values:
+def _helix(axis: int, angle: NDArray[Any]) -> Values:
     c, s = np.cos(angle), np.sin(angle)
     helices: list[Values] = [(0.0, c, s), (c, 0.0, -s), (c, s, 0.0)]
     return helices[axis]
@@ -198,7 +200,7 @@ def _turned(at: Coordinates, degrees: Sequence[float], size: Sequence[int]) -> V
     ]
 
 
-def _cubic(kind: str, q0: float, r: Values | Coordinates) -> Values:
+def _cubic(kind: str, q0: float, r: Values) -> Values:
     """The cubic blue phases, whose other entries follow from xx and xy by cycling the axes."""
     k = (2.0 if kind == "o2" else ROOT2) * q0
     sines, cosines = [np.sin(k * x) for x in r], [np.cos(k * x) for x in r]
@@ -216,7 +218,7 @@ def _cubic(kind: str, q0: float, r: Values | Coordinates) -> Values:
     return xx, xy, zx, yy, yz
 
 
-def _double_twist(q0: float, x: Array, y: Array) -> Values:
+def _double_twist(q0: float, x: NDArray[Any], y: NDArray[Any]) -> Values:
     x, y = 2.0 * q0 * x, 2.0 * q0 * y
     return -np.cos(y), 0.0, np.sin(y), -np.cos(x), -np.sin(x)
 
@@ -233,5 +235,6 @@ def _hexagonal(kind: str, q0: float, at: Coordinates, size: Sequence[int]) -> Va
     )
     if kind == "h2d":
         return flat
-    sign, twist = 1.0 if kind == "h3da" else -1.0, (np.cos(z), np.sin(z), 0.0, -np.cos(z), 0.0)
+    sign = 1.0 if kind == "h3da" else -1.0
+    twist: Values = np.cos(z), np.sin(z), 0.0, -np.cos(z), 0.0
     return [0.25 * t + sign * entry for t, entry in zip(twist, flat, strict=True)]

@@ -101,44 +101,53 @@ VECTORISED void lc_sum_distortion(const lc_fluid *lc, const lb_box *box, lb_sum 
 
 /* The couple stress: what a face along axis b passes on besides the moment of its force. For the
  * symmetric part L of k M_b, that is e_aij (LQ - QL)_ij. With it, fluid and particle together keep
- * their angular momentum, and a sphere in a liquid crystal at equilibrium does not turn. */
-INLINE void couple_of(const lc_fluid *lc, const sites_q *s, int b, vec couple[3])
+ * their angular momentum. G_b is the difference across the face itself, as in the anchoring: twice
+ * the mean of the two differences, less the one behind. `at` is one vector of sites. */
+static void couple_of(const lc_fluid *lc, const stretch *at, int b, int side, vec couple[3])
 {
-    const distortion d = distortion_of(s, lc->q);
-    const matrix m = conjugate(&d, b), q = whole(s->q);
+    const double *behind = row_in(&lc->source, at) + at->first - side * lc->source.step[b];
+    const lanes sites = lanes_of(links_in(lc, at) + at->first);
+    const mask open = has_none(sites.words, lc->anchored ? face_bit(b, -side) : 0);
+    sites_q s = at->sites[0];
+    ENTRIES (e) {
+        const vec difference = (double)side * (s.q[e] - load(behind + e * lc->source.component));
+        s.gradient[b][e] = 2.0 * s.gradient[b][e] - only(open, difference);
+    }
+    const distortion d = distortion_of(&s, lc->q);
+    const matrix m = conjugate(&d, b), q = whole(s.q);
     matrix twice;
     AXES (i) AXES (j) twice.m[i][j] = m.m[i][j] + m.m[j][i];
     const matrix lq = product(&twice, &q);
     AXES (a) couple[a] = lc->k * (lq.m[(a + 1) % 3][(a + 2) % 3] - lq.m[(a + 2) % 3][(a + 1) % 3]);
 }
 
-/* A face that leads into a particle along c gives it P.c. `at` is one vector of sites. */
+/* A face that leads into a particle along c gives it P.c. */
 static void push_faces(const lc_fluid *lc, stretch *at, double *loads)
 {
     const lc_surfaces *surfaces = &lc->surfaces;
     const uint32_t *links = links_in(lc, at);
     double buffer[9 * STRETCH];
     const stress_row stress = stress_of(lc, at, forcing_parts(lc), buffer);
-    vec couples[3][3];
-    AXES (b) couple_of(lc, at->sites, b, couples[b]);
-    for (ptrdiff_t k = at->first; k < at->end; k++)
-        for (int face = 0; face < 6; face++) {
-            const int b = face / 2, side = face % 2 ? 1 : -1;
-            if (!(links[k] & face_bit(b, side))) continue;
+    for (int face = 0; face < 6; face++) {
+        const int b = face / 2, side = face % 2 ? 1 : -1;
+        if (!(lanes_of(links + at->first).any & face_bit(b, side))) continue;
+        vec couple[3];
+        couple_of(lc, at, b, side, couple);
+        for (ptrdiff_t k = at->first; k < at->end; k++) {
             const place site = place_of(&lc->source, at->i, at->j, k);
             const colloid *p = particle_at(surfaces, beside(site, b, side));
-            if (!p) continue;
-            double *load = loads + 6 * (p - surfaces->copies), arm[3], force[3];
+            if (!p || links[k] == SOLID) continue;
+            double *sums = loads + 6 * (p - surfaces->copies), arm[3], force[3];
             arm_to(surfaces, p, site, arm);
             arm[b] += 0.5 * side;
             AXES (a) force[a] = side * entry_of(stress, a, b)[k];
             AXES (a) {
                 const int i = (a + 1) % 3, j = (a + 2) % 3;
-                load[a] += force[a];
-                load[3 + a] += arm[i] * force[j] - arm[j] * force[i] +
-                               side * couples[b][a][k - at->first];
+                sums[a] += force[a];
+                sums[3 + a] += arm[i] * force[j] - arm[j] * force[i] + side * couple[a][k - at->first];
             }
         }
+    }
 }
 
 INLINE bool touches_particle(const lc_fluid *lc, place site)
