@@ -19,7 +19,7 @@ enum ph_type {
     PH_BOOL,
     PH_INT8, PH_INT16, PH_INT32, PH_INT64,
     PH_UINT8, PH_UINT16, PH_UINT32, PH_UINT64,
-    PH_HALF, PH_FLOAT, PH_DOUBLE, PH_LONG_DOUBLE,
+    PH_HALF, PH_BFLOAT, PH_FLOAT, PH_DOUBLE, PH_LONG_DOUBLE,
     PH_COMPLEX_FLOAT, PH_COMPLEX_DOUBLE, PH_COMPLEX_LONG_DOUBLE
 };
 
@@ -425,6 +425,40 @@ void ph_revoke(int64_t handle);
 
 /* `window` is its name on the whole node, and not zero. `ph_unmap` undoes it. */
 bool ph_share(uint64_t window, uintptr_t address, int64_t bytes);
+
+/* ---- The arithmetic of boundary rules (edits.c) ---- */
+
+enum { PH_MOST_AXES = 32 };
+
+/* A wall's value, with a stride for each axis of the field's arrays. It may change between calls. */
+typedef struct {
+    const char *address;
+    int32_t type;
+    int64_t stride[PH_MOST_AXES];
+} ph_value;
+
+/* A loop along one `axis` of the arrays. Its step i takes the value's index `at[i]`. */
+typedef struct {
+    int64_t count, dst_stride, src_stride, axis;
+    const int64_t *at;
+} ph_edit_dim;
+
+/* dst = sign * src + factor * value. The boxes begin so many bytes into two of the call's arrays. */
+typedef struct {
+    int64_t dst_array, dst, src_array, src, factor;
+    const ph_value *value;
+    int32_t type, size, sign, dims;
+    const ph_edit_dim *dim; /* at least two, the outermost first */
+    bool like_next;         /* which has the same loops, type and sign, and other elements */
+} ph_edit;
+
+typedef struct {
+    const ph_edit *edit;
+    int64_t count;
+} ph_edits;
+
+/* A step of a round, whose data is a `ph_edits`. */
+void ph_edit_all(const void *edits, char *const *arrays);
 
 /* ---- Memory (memory.c) ---- */
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "core.h"
+#include "small_floats.h"
 
 /* Combines `dim.count` runs of `run` bytes each. */
 typedef void kernel(char *dst, const char *src, ph_dim dim, int64_t run);
@@ -39,27 +40,11 @@ typedef void kernel(char *dst, const char *src, ph_dim dim, int64_t run);
     KERNEL(min_##name, type, b < a || isnan(b) ? b : a)  \
     KERNEL(max_##name, type, b > a || isnan(b) ? b : a)
 
-/* IEEE binary16, which not every compiler has: sign, 5 bits of exponent, 10 of fraction. */
-enum { HALF_SIGN = 0x8000, HALF_INFINITY = 0x7c00, HALF_NAN = 0x7e00, HALF_ONE = 1 << 10 };
-
-static double widen(uint16_t half) {
-    int bits = half & ~HALF_SIGN, exponent = bits / HALF_ONE, fraction = bits % HALF_ONE;
-    double value = bits > HALF_INFINITY    ? NAN
-                   : bits == HALF_INFINITY ? INFINITY
-                   : exponent == 0         ? ldexp(fraction, -24)
-                                           : ldexp(HALF_ONE + fraction, exponent - 25);
-    return half & HALF_SIGN ? -value : value;
-}
-
-static uint16_t narrow(double value) {
-    if (isnan(value)) return HALF_NAN;
-    int sign = signbit(value) ? HALF_SIGN : 0;
-    double size = fabs(value);
-    if (size >= 0x1p16) return (uint16_t)(sign | HALF_INFINITY);
-    int exponent = size < 0x1p-14 ? -14 : ilogb(size);
-    /* Rounding the fraction up to 2 carries into the exponent, as it should. */
-    return (uint16_t)(sign | ((exponent + 14) * HALF_ONE + (int)rint(ldexp(size, 10 - exponent))));
-}
+#define SMALL(name)                                                                         \
+    KERNEL(sum_##name, uint16_t, to_##name(from_##name(a) + from_##name(b)))                \
+    KERNEL(prod_##name, uint16_t, to_##name(from_##name(a) * from_##name(b)))               \
+    KERNEL(min_##name, uint16_t, from_##name(b) < from_##name(a) || isnan(from_##name(b)) ? b : a) \
+    KERNEL(max_##name, uint16_t, from_##name(b) > from_##name(a) || isnan(from_##name(b)) ? b : a)
 
 KERNEL(any, uint8_t, a || b)
 KERNEL(all, uint8_t, a && b)
@@ -71,10 +56,8 @@ INTEGER(uint8, uint8_t)
 INTEGER(uint16, uint16_t)
 INTEGER(uint32, uint32_t)
 INTEGER(uint64, uint64_t)
-KERNEL(sum_half, uint16_t, narrow(widen(a) + widen(b)))
-KERNEL(prod_half, uint16_t, narrow(widen(a) * widen(b)))
-KERNEL(min_half, uint16_t, widen(b) < widen(a) || isnan(widen(b)) ? b : a)
-KERNEL(max_half, uint16_t, widen(b) > widen(a) || isnan(widen(b)) ? b : a)
+SMALL(half)
+SMALL(bfloat)
 REAL(float, float)
 REAL(double, double)
 REAL(long_double, long double)
@@ -98,6 +81,7 @@ static kernel *const KERNELS[][PH_PROD + 1] = {
     [PH_UINT32] = ORDERED(uint32),
     [PH_UINT64] = ORDERED(uint64),
     [PH_HALF] = ORDERED(half),
+    [PH_BFLOAT] = ORDERED(bfloat),
     [PH_FLOAT] = ORDERED(float),
     [PH_DOUBLE] = ORDERED(double),
     [PH_LONG_DOUBLE] = ORDERED(long_double),

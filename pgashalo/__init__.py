@@ -14,6 +14,7 @@ from .runtime.abort import abort_on_exception
 
 if TYPE_CHECKING:
     from . import flow, io
+    from .arrays.boundaries import Constant, Dirichlet, Neumann
     from .arrays.field import Block, Field
     from .arrays.grid import Grid
     from .arrays.halo import Halo
@@ -47,6 +48,8 @@ __all__ = [
     "Box",
     "Change",
     "Console",
+    "Constant",
+    "Dirichlet",
     "Error",
     "Field",
     "Grid",
@@ -56,6 +59,7 @@ __all__ = [
     "Mesh",
     "MeshField",
     "Move",
+    "Neumann",
     "Partition",
     "Plan",
     "Pool",
@@ -87,6 +91,9 @@ _MODULES = {
     "Box": "geometry.box",
     "Change": "elastic.director",
     "Console": "runtime.console",
+    "Constant": "arrays.boundaries",
+    "Dirichlet": "arrays.boundaries",
+    "Neumann": "arrays.boundaries",
     "Field": "arrays.field",
     "Grid": "arrays.grid",
     "Halo": "arrays.halo",

@@ -58,11 +58,21 @@ def _show_objects_to_c() -> None:
 _show_objects_to_c()
 
 
+class OutOfReach(Error):
+    """An array's memory cannot be viewed from the host."""
+
+
+def type_code(dtype: np.dtype[Any]) -> int:
+    """The C code of a type. NumPy has no bfloat16, so that is known by its name."""
+    bfloat = dtype.kind == "V" and dtype.name == "bfloat16"
+    return int(lib.PH_BFLOAT if bfloat else _C_TYPES.get(dtype, lib.PH_OPAQUE))
+
+
 def op_code(op: Any, dtypes: Iterable[np.dtype[Any]]) -> int:
     """The C code of reduction `op`, if the kernels can apply it to all of `dtypes`."""
     code = OPS[one_of(op, OPS, "op")]
     for dtype in dtypes if op != "replace" else ():
-        if dtype not in _C_TYPES or (dtype.kind == "c" and op in ("min", "max")):
+        if type_code(dtype) == lib.PH_OPAQUE or (dtype.kind == "c" and op in ("min", "max")):
             raise Error(f"op={op!r} is not defined for dtype {dtype}")
     return code
 
@@ -86,7 +96,7 @@ def _through_dlpack(array: Any, kind: str) -> Array:
     try:
         view = np.from_dlpack(array)
     except (BufferError, RuntimeError, TypeError) as error:
-        raise Error(f"this {kind} does not lend its memory: {error}") from None
+        raise OutOfReach(f"this {kind} does not lend its memory: {error}") from None
     if not view.flags.writeable and hasattr(array, "__array__"):
         # DLPack before 1.0 cannot say that memory may be written, but NumPy's own protocol can.
         same = np.asarray(array)
@@ -100,7 +110,10 @@ def host_array(array: Any, *, writable: bool) -> Array:
         kind = f"{type(array).__module__}.{type(array).__qualname__}".removeprefix("builtins.")
         device = getattr(array, "__dlpack_device__", lambda: _DLPACK_HOST_DEVICES)()[0]
         if hasattr(array, "__cuda_array_interface__") or device not in _DLPACK_HOST_DEVICES:
-            raise Error(f"GPU arrays ({kind}) are not supported: pass a NumPy array")
+            raise OutOfReach(
+                f"this {kind} is not in host memory: GPU arrays can only be passed to a halo's "
+                "calls and to Grid.exchange"
+            )
         try:
             array = np.asarray(memoryview(array))
         except TypeError:
@@ -261,7 +274,7 @@ class Moves:
             "run": first.run,
             "dims": len(first.loops),
             "ways": len(group),
-            "type": _C_TYPES.get(first.dst.dtype, lib.PH_OPAQUE),
+            "type": type_code(first.dst.dtype),
             "dst_index": index(first.dst),
             "src_index": index(first.src),
             "dst": [move.dst.place for move in group],

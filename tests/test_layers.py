@@ -1,6 +1,8 @@
-"""Imports point one way, the pure modules need no MPI, and the apps use only public names."""
+"""The tree keeps to its layers: see docs/architecture.md."""
 
 import ast
+import collections
+import graphlib
 import importlib.util
 import sys
 
@@ -9,41 +11,39 @@ from launch import ROOT, run
 
 import pgashalo as ph
 
-# As in docs/architecture.md. A module may import from its own line and from earlier ones.
-LAYERS = [
-    ("_native", "errors"),
-    ("checks",),
-    ("files",),
-    ("datatypes",),
-    ("notify",),
-    ("geometry",),
-    ("runtime",),
-    ("memory",),
-    ("placement",),
-    ("transport",),
-    ("plan",),
-    ("gaspi",),
-    ("segments",),
-    ("arrays",),
-    ("io",),
-    ("elastic", "flow"),
-    ("commands",),
-    ("__main__",),
-]
-LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
+# A room may import from itself and from those before it.
+ROOMS = (
+    "_native errors checks files datatypes notify geometry runtime memory placement transport "
+    "plan gaspi segments arrays io elastic flow interop commands __main__"
+).split()
+PACKAGES = {
+    "pgashalo": ROOT,
+    "ludwig_lb": ROOT / "apps",
+    "lulesh": ROOT / "apps",
+    "pgashalo_bench": ROOT / "bench",
+}
+PUBLIC_ROOMS = ("flow", "io", "placement")
 
 
-def runtime_nodes(node):
+def modules(package):
+    """Each module's dotted name, the package that it lies in, and its syntax tree."""
+    for path in sorted((PACKAGES[package] / package).rglob("*.py")):
+        parts = path.relative_to(PACKAGES[package]).with_suffix("").parts
+        name = ".".join(parts).removesuffix(".__init__")
+        yield name, ".".join(parts[:-1]), ast.parse(path.read_text(encoding="utf-8"))
+
+
+def at_run_time(node):
     """All of a syntax tree but what only the type checker sees."""
     yield node
     for_types = isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"
     for child in node.orelse if for_types else ast.iter_child_nodes(node):
-        yield from runtime_nodes(child)
+        yield from at_run_time(child)
 
 
-def imported_names(path, package):
-    """The dotted names that a source file imports."""
-    for node in runtime_nodes(ast.parse(path.read_text(encoding="utf-8"))):
+def imported(nodes, package):
+    """The dotted names that these nodes import."""
+    for node in nodes:
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -51,46 +51,80 @@ def imported_names(path, package):
             yield from (f"{module}.{alias.name}" for alias in node.names)
 
 
-def test_the_library_imports_only_upwards():
+def test_rooms_import_only_from_earlier_ones_in_annotations_too():
     wrong = []
-    for path in (ROOT / "pgashalo").rglob("*.py"):
-        parts = path.relative_to(ROOT).with_suffix("").parts
-        if parts[1] == "__init__":
+    for name, package, tree in modules("pgashalo"):
+        if name == "pgashalo":
             continue
-        for name in imported_names(path, ".".join(parts[:-1])):
-            top, _, rest = name.partition(".")
-            foreign = top in ("ludwig_lb", "lulesh", "pgashalo_bench")
-            if foreign or (
-                top == "pgashalo" and LEVEL.get(rest.split(".")[0], -1) > LEVEL[parts[1]]
-            ):
-                wrong.append(f"{'/'.join(parts)} imports {name}")
+        allowed = {*ROOMS[: ROOMS.index(name.split(".")[1]) + 1], "__version__"}
+        for other in imported(ast.walk(tree), package):
+            top, _, rest = other.partition(".")
+            if top in PACKAGES and (top != "pgashalo" or rest.split(".")[0] not in allowed):
+                wrong.append(f"{name} imports {other}")
     assert wrong == []
+
+
+@pytest.mark.parametrize("package", PACKAGES)
+def test_no_modules_import_each_other_in_a_circle(package):
+    found = {name: (parent, tree) for name, parent, tree in modules(package)}
+    needs = {
+        name: {
+            other if other in found else other.rpartition(".")[0]
+            for other in imported(at_run_time(tree), parent)
+            if not other.endswith((".__version__", "._native"))
+        }
+        - {name}
+        for name, (parent, tree) in found.items()
+    }
+    assert set(graphlib.TopologicalSorter(needs).static_order()) >= set(found)
+
+
+def test_the_top_holds_few_files_and_each_package_says_its_job():
+    files = {path.stem for path in (ROOT / "pgashalo").glob("*.py")}
+    assert len(files - {"segments", "notify", "datatypes"}) <= 5
+    inits = [p for package, root in PACKAGES.items() for p in (root / package).rglob("__init__.py")]
+    assert [p for p in inits if not ast.get_docstring(ast.parse(p.read_text("utf-8")))] == []
+
+
+def test_only_the_front_door_imports_by_name():
+    by_name = [name for name, _, tree in modules("pgashalo") if "import_module" in ast.dump(tree)]
+    assert by_name == ["pgashalo"]
+
+
+@pytest.mark.parametrize("package", PACKAGES)
+def test_one_name_is_one_class(package):
+    homes = collections.defaultdict(list)
+    for name, _, tree in modules(package):
+        for node in tree.body:
+            if isinstance(node, ast.ClassDef):
+                homes[node.name].append(name)
+    homes.pop("Graph", None)  # programs know both, as flow.Graph and placement.Graph
+    assert {name: places for name, places in homes.items() if len(places) > 1} == {}
 
 
 def exported(parts):
     """Whether a dotted name below `pgashalo` is public."""
-    if parts and parts[0] in ("flow", "io", "placement"):
-        return (
-            parts[1:] == [] or parts[1] in importlib.import_module(f"pgashalo.{parts[0]}").__all__
-        )
-    return parts == [] or parts[0] in ph.__all__
+    if parts and parts[0] in PUBLIC_ROOMS:
+        names = importlib.import_module(f"pgashalo.{parts[0]}").__all__
+        return parts[1:] == [] or parts[1] in names
+    return parts == [] or parts[0] in (*ph.__all__, "interop", "__version__")
 
 
-@pytest.mark.parametrize("folder", ["apps", "examples"])
-def test_apps_and_examples_use_only_what_is_exported(folder):
+@pytest.mark.parametrize("folder", ["apps", "bench/pgashalo_bench", "examples"])
+def test_apps_benchmarks_and_examples_use_only_public_names(folder):
     wrong = []
     for path in (ROOT / folder).rglob("*.py"):
-        for name in imported_names(path, ".".join(path.relative_to(ROOT).parts[:-1])):
+        nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
+        for name in imported(nodes, ".".join(path.relative_to(ROOT).parts[:-1])):
             top, *rest = name.split(".")
             if top == "pgashalo" and not exported(rest):
                 wrong.append(f"{path.name} imports {name}")
+        uses = [ast.unparse(n) for n in nodes if isinstance(n, ast.Attribute)]
+        wrong += [f"{path.name} uses {use}" for use in uses if ".inner." in use]
     assert wrong == []
 
 
 def test_geometry_and_placement_do_not_load_mpi():
-    code = (
-        "import sys, pgashalo.geometry.partition, pgashalo.geometry.stencil, "
-        "pgashalo.geometry.layout, pgashalo.placement; "
-        "print('mpi4py.MPI' in sys.modules)"
-    )
+    names = [name for name, _, _ in modules("pgashalo") if name.startswith("pgashalo.geometry")]
+    code = f"import sys, {', '.join(names)}, pgashalo.placement; print('mpi4py.MPI' in sys.modules)"
     assert run(sys.executable, "-c", code).stdout == "False\n"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from abc import abstractmethod
 from collections.abc import Callable
@@ -13,8 +14,9 @@ from numpy.typing import DTypeLike
 from ..checks import whole_number
 from ..datatypes import Array
 from ..errors import Error
+from ..geometry.layout import FieldLayout
 from ..runtime.collectives import combined
-from ..runtime.resource import Resource
+from ..runtime.resource import Inner, Resource
 
 # NumPy would give each rank another answer from these, which looks right on one rank.
 REDUCTIONS = frozenset(
@@ -59,8 +61,24 @@ def _operators(ufunc: np.ufunc) -> tuple[Callable[..., Any], ...]:
     )
 
 
+class Held(list[Array]):
+    """A field's arrays. The list goes when the field does, and a weak reference can tell."""
+
+
+@dataclasses.dataclass
+class ArraysInner(Inner):
+    """A field's name in messages, its array for each of this rank's blocks, and any layout."""
+
+    label: str
+    arrays: Held
+    layout: FieldLayout | None
+    key: object = dataclasses.field(default_factory=object, kw_only=True)  # for tables of fields
+
+
 class ActsAsArray(Resource):
     """To NumPy, and in arithmetic, this is its `interior`. Comparing two is by identity."""
+
+    inner: ArraysInner
 
     @property
     @abstractmethod

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -15,9 +15,8 @@ from ..geometry.box import Box, Index, Widths, ghost_widths
 from ..geometry.holdings import Holdings
 from ..geometry.layout import FieldLayout
 from ..plan.plan import move_once
-from ..runtime.resource import Inner
 from ..transport.link import Round, Transfer
-from .arraylike import ActsAsArray
+from .arraylike import ActsAsArray, ArraysInner, Held
 
 if TYPE_CHECKING:
     from .grid import Grid
@@ -102,11 +101,10 @@ def _global_slices(layout: FieldLayout, lo: Index, points: Index) -> Slices:
 
 
 @dataclass
-class FieldInner(Inner):
+class FieldInner(ArraysInner):
     """A field's place in memory."""
 
     layout: FieldLayout
-    label: str  # its name in messages
     storing: dict[str, Any]  # the arguments of `Grid.field` that leave the shape alone
 
     def arguments(self) -> dict[str, Any]:
@@ -130,7 +128,6 @@ class Field(ActsAsArray):
         self,
         grid: Grid,
         layout: FieldLayout,
-        boxes: Mapping[int, Box],
         arrays: Sequence[Array],
         name: str,
         storing: dict[str, Any],
@@ -138,11 +135,15 @@ class Field(ActsAsArray):
         super().__init__(grid.inner.context, grid)
         self.grid, self.name, self._layout = grid, name, layout
         self.inner = FieldInner(
-            **vars(self.inner), layout=layout, label=f"field {name!r}", storing=storing
+            **vars(self.inner),
+            layout=layout,
+            label=f"field {name!r}",
+            arrays=Held(arrays),
+            storing=storing,
         )
         self._all_blocks = [
             Block(layout, index, box, array)
-            for (index, box), array in zip(boxes.items(), arrays, strict=True)
+            for (index, box), array in zip(grid.inner.division.boxes.items(), arrays, strict=True)
         ]
 
     def __repr__(self) -> str:
@@ -301,4 +302,4 @@ class Field(ActsAsArray):
         return parts
 
     def _free(self) -> None:
-        self._all_blocks = []
+        self._all_blocks, self.inner.arrays = [], Held()

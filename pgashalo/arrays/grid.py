@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,8 +20,11 @@ from ..geometry.partition import Partition, grid_shape
 from ..memory.shared import allocate_array
 from ..runtime.context import borrowed, communicator
 from ..runtime.mpi import MPI
-from ..runtime.resource import Resource
+from ..runtime.resource import Inner, Resource
+from .arguments import blocks_of
+from .exchanges import Exchanges
 from .field import Field
+from .grid_pattern import Division
 
 if TYPE_CHECKING:
     from ..placement import Machine
@@ -41,6 +45,13 @@ def _completed(procs: Any, size: int) -> Any:
     return MPI.Compute_dims(size, counts)
 
 
+@dataclass
+class GridInner(Inner):
+    """A grid as this rank sees it."""
+
+    division: Division
+
+
 class Grid(Resource):
     """A global array of cells, divided among the ranks of `comm`. Collective.
 
@@ -51,6 +62,8 @@ class Grid(Resource):
     `partition` gives any other division. `periodic` is False unless given. A Cartesian `comm`
     supplies its own dimensions and periods as the defaults.
     """
+
+    inner: GridInner
 
     def __init__(
         self,
@@ -95,7 +108,10 @@ class Grid(Resource):
         }
         nothing = list(boxes.items())[:1] or [(-1, Box((0,) * ndim, (0,) * ndim))]
         self._boxes = {block: box for block, box in boxes.items() if box.size} or dict(nothing)
+        division = Division(self.partition, self.periodic, context.rank, self._boxes)
+        self.inner = GridInner(**vars(self.inner), division=division)
         self._field_numbers = itertools.count()
+        self._exchanges: Exchanges | None = None
 
     def _choose_partition(self, procs: Any, blocks: Any, partition: Any) -> Partition:
         size = self._comm.size
@@ -192,6 +208,29 @@ class Grid(Resource):
         """This rank's cells, as an index into a global array of the grid's shape."""
         return self._my_box().slices
 
+    def exchange(
+        self,
+        *arrays: Any,
+        halo: HaloWidths | None = None,
+        staggered: Flags = False,
+        stencil: str = "box",
+        boundary: Any = None,
+        component_axis: int | Sequence[int] = 0,
+    ) -> None:
+        """Fill the ghosts of the caller's arrays, in place. Collective.
+
+        The ghosts are what an array's shape adds to `local_shape`, half on each side unless `halo`
+        says otherwise. Further axes hold components. The options are those of `field` and `Halo`.
+        The plan is kept for the next call with such shapes and options, whatever the strides.
+        """
+        if self._exchanges is None:
+            self._require_open()
+            with self._context.together("the first Grid.exchange") as facts:
+                facts["the grid"] = self.inner.number
+            self._exchanges = Exchanges(self._context, self.inner.division)
+            self._exchanges.inner.lifetime.end_with(self._lifetime)
+        self._exchanges.exchange(arrays, (halo, staggered, component_axis, stencil, boundary))
+
     def coarsen(self, factor: int | Sequence[int] = 2) -> Grid:
         """The grid whose cells are `factor` of these wide, on all axes or on each. Collective.
 
@@ -245,7 +284,7 @@ class Grid(Resource):
         name, storing = self._name(name), {"align": align, "padding": padding, "order": order}
         what = f"field {name!r} of shape {layout.array_shape(self.shape, ghosts=False)}"
         memory = allocate_array(self._context, storage.nbytes, what)
-        return Field(self, layout, self._boxes, storage.arrays(memory), name, storing)
+        return Field(self, layout, storage.arrays(memory), name, storing)
 
     def wrap(
         self,
@@ -265,12 +304,7 @@ class Grid(Resource):
         self._require_open()
         ndim = len(self.shape)
         with self._context.together("Grid.wrap") as facts:
-            listed = isinstance(array, list | tuple) and all(hasattr(a, "shape") for a in array)
-            arrays = [host_array(a, writable=True) for a in (array if listed else [array])]
-            if len(arrays) != len(self._boxes):
-                raise Error(
-                    f"this rank needs {len(self._boxes)} arrays, one a block, not {len(arrays)}"
-                )
+            arrays = [host_array(a, writable=True) for a in blocks_of(array, len(self._boxes))]
             first, axis = arrays[0], component_axis
             if components is None:
                 layout = FieldLayout.of(first, ndim, halo, staggered, axis)
@@ -287,8 +321,11 @@ class Grid(Resource):
                     )
             facts.update(layout.facts(), grid=self.inner.number)
         storing = {"order": "F" if np.isfortran(first) else "C"}
-        return Field(self, layout, self._boxes, arrays, self._name(name), storing)
+        return Field(self, layout, arrays, self._name(name), storing)
 
     def _name(self, name: str | None) -> str:
         number = next(self._field_numbers)
         return f"field{number}" if name is None else str(name)
+
+    def _free(self) -> None:
+        self._exchanges = None

@@ -20,7 +20,7 @@ from ..runtime.context import borrowed, communicator
 from ..runtime.mpi import MPI
 from ..runtime.resource import Inner, Resource
 from ..transport.link import Round, Transfer
-from .arraylike import ActsAsArray
+from .arraylike import ActsAsArray, ArraysInner, Held
 from .directory import Ids, checked_ids, matched_rows
 from .field import refuse_rebinding, scattered, transfers
 
@@ -41,20 +41,6 @@ class MeshInner(Inner):
 
     owned_rows: dict[int, Ids]
     ghost_rows: dict[int, Ids]
-
-    def update(self, labels: Sequence[str], arrays: Sequence[Array]) -> Round:
-        """The transfers that fill the ghosts of `arrays`, by rising rank."""
-
-        def listed(rows_by_rank: dict[int, Ids]) -> list[Transfer]:
-            return [
-                Transfer(rank, Strided.of(part, rows), labels[k], array=k)
-                for rank, rows in rows_by_rank.items()
-                for k, array in enumerate(arrays)
-                for part in solid_views(array)
-                if part.size
-            ]
-
-        return Round(listed(self.owned_rows), listed(self.ghost_rows))
 
 
 class Mesh(Resource):
@@ -132,6 +118,9 @@ class MeshField(ActsAsArray):
         super().__init__(mesh.inner.context, mesh)
         self.mesh, self.name = mesh, name
         self._dtype = data.dtype
+        self.inner = ArraysInner(
+            **vars(self.inner), label=f"field {name!r}", arrays=Held([data]), layout=None
+        )
         self._views = (data, data[: len(mesh.owned)], data[len(mesh.owned) :])
 
     def __repr__(self) -> str:
@@ -198,7 +187,7 @@ class MeshField(ActsAsArray):
 
     def gather(self, root: int = 0) -> Array | None:
         """All owned rows, by rising id, on rank `root`, and None on the others. Collective."""
-        (rows, shape), label = self._rows_on(root, "gather"), f"field {self.name!r}"
+        (rows, shape), label = self._rows_on(root, "gather"), self.inner.label
         with self._context.together("gather"):
             whole = np.zeros(shape, self.dtype)
         sends = transfers(root, self.interior, label)
@@ -207,7 +196,7 @@ class MeshField(ActsAsArray):
 
     def scatter(self, array: ArrayLike | None, root: int = 0) -> None:
         """Fill the owned rows from `array`, by rising id. Only `root` need give it. Collective."""
-        (rows, shape), label = self._rows_on(root, "scatter"), f"field {self.name!r}"
+        (rows, shape), label = self._rows_on(root, "scatter"), self.inner.label
         with self._context.together("scatter"):
             whole = scattered(array, shape, self.dtype) if rows else self.interior
         receives = transfers(root, self.interior, label)
@@ -215,3 +204,4 @@ class MeshField(ActsAsArray):
 
     def _free(self) -> None:
         del self._views
+        self.inner.arrays = Held()

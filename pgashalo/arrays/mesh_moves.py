@@ -53,7 +53,7 @@ def mesh_round(
         wanted = np.concatenate([mesh.owned, mesh.ghosts]) if ghosts else mesh.owned
     sides = zip(matched_rows(context, held, wanted, WHAT), (sources, targets), strict=True)
     sends, receives = (
-        [t for field in fields for t in row_transfers(rows, field.data, f"field {field.name!r}")]
+        [t for field in fields for t in row_transfers(rows, field.data, field.inner.label)]
         for rows, fields in sides
     )
     return Round(sends, receives)

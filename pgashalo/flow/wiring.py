@@ -11,6 +11,7 @@ import numpy as np
 
 from .._native import lib
 from ..arrays.field import Field
+from ..arrays.halo import Halo
 from ..datatypes import OPS
 from ..plan.engine import Engine
 from ..runtime.context import Context
@@ -56,7 +57,10 @@ class Transfers:
             self.halos[place] = self._halos(needs)
         for task in order:
             if task.plan:
-                self.exchanges[task] = Exchange(task.plan.inner.engine, task.plan.start)
+                # A halo's own `start` may leave work for its `wait`, which a graph never calls.
+                engine, halo = task.plan.inner.engine, isinstance(task.plan, Halo)
+                start = partial(engine.start, engine.own) if halo else task.plan.start
+                self.exchanges[task] = Exchange(engine, start)
             elif task.shifted:
                 self.exchanges[task] = self._shift(task.shifted, *task.ends)
             elif task.reduction:

@@ -133,6 +133,11 @@ class Engine:
         return int(self.c.finished)
 
     @property
+    def in_flight(self) -> bool:
+        """Whether an exchange has begun, and not yet been waited for."""
+        return self.c.state in _BEGUN
+
+    @property
     def busy_ns(self) -> int:
         """The time spent in exchanges, copying and waiting."""
         return int(self.c.copy_ns + self.c.wait_ns)

@@ -67,9 +67,11 @@ class Replayable(Resource):
         timeout: float | None,
         op: int = lib.PH_REPLACE,
         arrays: Arrays | None = None,
+        what: str | None = None,
     ) -> None:
+        what = what or type(self).__name__
         self._engine = engine = Engine(
-            context, routes, transport, type(self).__name__, timeout=timeout, op=op, arrays=arrays
+            context, routes, transport, what, timeout=timeout, op=op, arrays=arrays
         )
         super().__init__(context, *parents)
         self.inner = PlanInner(**vars(self.inner), engine=engine)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import itertools
+import operator
 import os
 import secrets
 import threading
@@ -291,7 +292,8 @@ class Context:
         if high != -low:
             raise self._disagreement(what, texts)
         if news and not some_have_none:
-            ledger.end(combined(self.comm, ledger.dropped(), set.intersection))
+            everywhere: set[int] = combined(self.comm, ledger.dropped(), operator.and_)
+            ledger.end(everywhere)
         if any_orphans:
             self._orphans_offered = _free_orphans(self.comm)
 
@@ -406,7 +408,9 @@ def _free_orphans(comm: MPI.Intracomm) -> set[int]:
     Returns those that are idle here, but not yet everywhere.
     """
     with _lock:  # they are this thread's for now
-        idle = {k: o for k, o in list(_orphans.items()) if o.idle and _orphans.pop(k, None)}
+        idle = {k: o for k, o in list(_orphans.items()) if o.idle}
+        for identity in idle:
+            _orphans.pop(identity, None)
     ranks = combined(comm, Counter(idle.keys()), Counter.__add__)
     for identity in sorted(idle):
         if ranks[identity] == idle[identity].size:

@@ -15,7 +15,7 @@ KINDS_OF_HANDLE = (MPI.Comm, MPI.Datatype, MPI.Message, MPI.Request, MPI.Win)
 @functools.cache
 def load_into_core() -> None:
     """Let the core call MPI, which must be running."""
-    widths = {MPI._sizeof(kind) for kind in KINDS_OF_HANDLE}  # documented, despite its name
+    widths = {MPI._sizeof(kind) for kind in KINDS_OF_HANDLE}  # noqa: SLF001 - documented
     facts = {
         "handle_bytes": widths.pop() if len(widths) == 1 else 0,
         "any_source": MPI.ANY_SOURCE,

@@ -66,6 +66,8 @@ class Resource(Closing):
     It keeps its context for as long as it lasts.
     """
 
+    inner: Inner
+
     def __init__(self, context: Context, *parents: Resource) -> None:
         self._context, self._parents = context, parents
         self._lifetime = lifetime = context.begin(self)

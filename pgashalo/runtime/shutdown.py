@@ -35,6 +35,7 @@ class Membership(Protocol):
 
 def install(live: Sequence[Membership]) -> None:
     """Arrange to leave all that is in `live`, at exit or in MPI_Finalize, whichever is first."""
+    aborting = left = False
 
     def leave(*_: object) -> None:
         nonlocal left
@@ -43,7 +44,6 @@ def install(live: Sequence[Membership]) -> None:
             _leave(list(live))
 
     # `python -m mpi4py` aborts the job after a failure, but only once the exit handlers are done.
-    aborting = left = False
     runner: Any = sys.modules.get("mpi4py.run")
     if runner:
         set_abort_status = runner.set_abort_status

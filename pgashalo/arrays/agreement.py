@@ -1,0 +1,131 @@
+"""Finds out when ranks give `Grid.exchange` different things, at no cost while they do not.
+
+A rank that knows the plan for its arrays starts at once. One that does not cannot simply enter a
+collective call, which could never be withdrawn: it first goes through a barrier of notes. A rank
+that has waited long tells its neighbours what it is doing, too. Whoever hears of another plan for
+the same call raises, and passes an alarm on to all that may wait for it.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import NamedTuple, NoReturn
+
+from ..errors import Error, RankLeft
+from ..runtime.context import Context, may_call_mpi
+from ..runtime.mpi import MPI
+
+PATIENT_SECONDS = 0.25
+REMEMBERED_CALLS = 64
+ALARM, STALL = -2, -1  # in the place of a round of the barrier
+
+
+class Word(NamedTuple):
+    """What one rank tells another."""
+
+    era: int
+    call: int
+    round: int
+    text: str  # the plan, or the alarm's message
+
+
+class Agreement:
+    """One grid's notes. `calls` counts its exchanges, and `plans` describes the last ones."""
+
+    def __init__(self, context: Context) -> None:
+        self._context, self._tag = context, context.take_tag()
+        rank, size = context.rank, context.size
+        self._distances = [1 << k for k in range((size - 1).bit_length())]
+        self.neighbours = {(rank + distance) % size for distance in self._distances}
+        context.departures.neighbours.update(self.neighbours)
+        self.calls, self.failed, self._era = 0, False, 0
+        self.plans: deque[str] = deque(maxlen=REMEMBERED_CALLS)
+        self._heard: list[tuple[int, Word]] = []
+        self._sends: list[MPI.Request] = []
+        self._stalls: dict[int, tuple[int, MPI.Request]] = {}
+
+    def restart(self) -> None:
+        """Forget a failure. All ranks do so together."""
+        self.calls, self.failed, self._era = 0, False, self._era + 1
+        self.plans.clear()
+
+    def _send(self, rank: int, round_: int, text: str) -> MPI.Request:
+        word = Word(self._era, self.calls, round_, text)
+        self._sends = [send for send in self._sends if not send.Test()]
+        self._sends.append(self._context.comm.issend(word, rank, self._tag))
+        return self._sends[-1]
+
+    def _receive(self) -> None:
+        status = MPI.Status()
+        while message := self._context.comm.improbe(MPI.ANY_SOURCE, self._tag, status):
+            self._heard.append((status.source, message.recv()))
+
+    def _listen(self) -> None:
+        """Raise at an alarm or at another plan, and keep the words that are for later."""
+        self._receive()
+        for rank, (era, call, round_, text) in self._heard:
+            if era == self._era and round_ == ALARM:
+                self.fail(Error(text), text)
+            age = self.calls - call
+            if era == self._era and 0 <= age < len(self.plans) and text != self.plans[-1 - age]:
+                error = Error(
+                    f"ranks disagree on the arrays of Grid.exchange: rank {self._context.rank} "
+                    f"has {self.plans[-1 - age]}; rank {rank} has {text}. A wrong shape looks "
+                    "like another width"
+                )
+                self.fail(error, str(error))
+        self._heard = [(r, w) for r, w in self._heard if w[:2] >= (self._era, self.calls)]
+
+    def fail(self, error: Error, text: str) -> NoReturn:
+        """Raise `error` here, and an error with `text` on the ranks that would wait."""
+        if not self.failed and may_call_mpi():
+            for rank in self.neighbours - {self._context.rank}:
+                self._send(rank, ALARM, text)
+        self.failed = True
+        raise error
+
+    def while_waiting(self, seconds: float) -> None:
+        """Call now and then in an exchange that has not ended."""
+        if not may_call_mpi():
+            return
+        self._listen()
+        for rank in self.neighbours - {self._context.rank} if seconds > PATIENT_SECONDS else ():
+            call, send = self._stalls.get(rank, (None, MPI.REQUEST_NULL))
+            if call != self.calls and send.Test():  # so few pile up at a rank that never listens
+                self._stalls[rank] = self.calls, self._send(rank, STALL, self.plans[-1])
+
+    def confirm(self) -> None:
+        """Return once all ranks are known to need the same new plan for this call."""
+        context = self._context
+        for round_, distance in enumerate(self._distances):
+            self._send((context.rank + distance) % context.size, round_, self.plans[-1])
+            self._await((context.rank - distance) % context.size, round_)
+
+    def _await(self, rank: int, round_: int) -> None:
+        def ready() -> bool:
+            gone = rank in self._context.departures.left
+            self._listen()
+            if (rank, (self._era, self.calls, round_, self.plans[-1])) in self._heard:
+                return True
+            if gone:
+                raise RankLeft(
+                    f"Grid.exchange needs all ranks, but rank {rank} has left the program"
+                )
+            return False
+
+        self._context.waiter.until(
+            ready, lambda: f"rank {self._context.rank} waits for rank {rank} in Grid.exchange"
+        )
+
+    def free(self) -> None:
+        """Receive the words that nobody listened for. Collective."""
+        barrier: list[MPI.Request] = []
+
+        def drained() -> bool:
+            self._receive()
+            if not barrier and MPI.Request.Testall(self._sends):
+                barrier.append(self._context.comm.Ibarrier())
+            return bool(barrier) and barrier[0].Test()
+
+        self._context.waiter.until(drained)
+        self._context.return_tag(self._tag)

@@ -1,0 +1,152 @@
+"""Arrays that only their own library can touch, such as those on a GPU.
+
+That library gathers the cells that an exchange reads into one buffer, which crosses to the host.
+The exchange runs there on a stand-in, and what it wrote goes back the same way.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..datatypes import Array
+from ..errors import Error
+from ..geometry.box import Index
+from ..memory.shared import private_bytes
+from .pattern import Pattern, Portion
+
+REFUSALS = (BufferError, RuntimeError, TypeError, ValueError, NotImplementedError, AttributeError)
+
+_dtypes: dict[tuple[type, str], np.dtype[Any]] = {}
+
+
+def _library(array: Any) -> Any:
+    """An array's Array API namespace. PyTorch and CuPy name none, but their modules will do."""
+    if hasattr(array, "__array_namespace__"):
+        return array.__array_namespace__()
+    modules = (sys.modules.get(cls.__module__.partition(".")[0]) for cls in type(array).__mro__)
+    return next((m for m in modules if hasattr(m, "asarray") and hasattr(m, "concat")), None)
+
+
+class DeviceArray:
+    """A mutable array of an Array API library. `why` is the reason that NumPy cannot view it."""
+
+    def __init__(self, array: Any, why: Error) -> None:
+        self._array, self._xp, self.shape = (
+            array,
+            _library(array),
+            tuple(getattr(array, "shape", ())),
+        )
+        if self._xp is None or getattr(array, "requires_grad", False):
+            raise why
+        nothing = (slice(0, 0),) * len(self.shape)
+        try:
+            array[nothing] = array[nothing]
+        except REFUSALS as error:
+            raise Error(f"the array cannot be changed in place: {error}") from None
+        if (key := (type(array), str(array.dtype))) not in _dtypes:
+            _dtypes[key] = self._on_host(self._xp.reshape(array[nothing], (0,))).dtype
+        self.dtype, self.ndim = _dtypes[key], len(self.shape)
+
+    def _ways_to_host(self, buffer: Any) -> Iterator[Array | None]:
+        """DLPack's own copy, or else a move to whichever device lends its memory."""
+        devices: list[Any] = [None, "cpu"]
+        with contextlib.suppress(*REFUSALS):
+            devices += self._xp.__array_namespace_info__().devices()
+        for device in devices:
+            with contextlib.suppress(*REFUSALS):
+                if device is None:
+                    yield np.from_dlpack(buffer, device="cpu")
+                else:
+                    yield np.from_dlpack(self._xp.asarray(buffer, device=device))
+        yield None
+
+    def _on_host(self, buffer: Any) -> Array:
+        if (values := next(self._ways_to_host(buffer))) is None:
+            kind = type(self._array).__name__
+            raise Error(f"this {kind} of {buffer.dtype} has no way to a NumPy array on the host")
+        return values
+
+    def read(self, places: Sequence[Any], into: Array) -> None:
+        """Copy some boxes, or lists of rows, to the same places of a host array."""
+        xp, array, parts = self._xp, self._array, []
+        for where in places:
+            if isinstance(where, tuple):
+                parts.append(xp.reshape(array[where], (-1,)))
+            else:  # as elements, since PyTorch's `take` knows no axis
+                row = math.prod(self.shape[1:])
+                flat = xp.asarray(
+                    (row * where[:, None] + np.arange(row)).ravel(), device=array.device
+                )
+                parts.append(xp.take(xp.reshape(array, (-1,)), flat))
+        values, done = self._on_host(xp.concat(parts)), 0
+        for where in places:
+            shape = into[where].shape
+            into[where] = values[done : (done := done + math.prod(shape))].reshape(shape)
+
+    def write(self, boxes: Sequence[tuple[slice, ...]], source: Array) -> None:
+        """Copy some boxes from the same places of a host array."""
+        xp, array, done = self._xp, self._array, 0
+        values = xp.asarray(np.concatenate([source[b].ravel() for b in boxes]), device=array.device)
+        for box in boxes:
+            part = source[box]
+            array[box] = xp.reshape(values[done : (done := done + part.size)], part.shape)
+
+
+def _box(portion: Portion, shape: Index) -> tuple[slice, ...]:
+    """A portion in slices that every library takes: rising, and one for each axis."""
+    where = portion.where
+    if not isinstance(where, tuple):
+        where = (slice(int(where.min()), int(where.max()) + 1),)
+    spans = [range(n)[s] for n, s in zip(shape, where, strict=False)]
+    rising = [span[::-1] if span.step < 0 else span for span in spans]
+    boxes = [slice(span[0], span[-1] + 1, span.step) for span in rising]
+    return (*boxes, *(slice(0, n) for n in shape[len(boxes) :]))
+
+
+class Ferry:
+    """Takes a plan's faces from device arrays to their stand-ins on the host, and back."""
+
+    def __init__(self, pattern: Pattern) -> None:
+        self._pattern = pattern
+        self._stand_ins: dict[int, Array] = {}  # only the pages that are touched take memory
+        self._arrays: dict[int, DeviceArray] = {}
+        self._due: list[Portion] = []
+
+    def fetch(self, arrays: Sequence[Any], *, backwards: bool, walls: bool) -> list[Array]:
+        """The arrays to exchange on the host, with all in them that the exchange reads."""
+        pattern = self._pattern
+        sources, ghosts = pattern.sources(walls=walls), pattern.ghosts(walls=walls)
+        read, self._due = (
+            (sources + ghosts,) * 2 if backwards else (sources, pattern.blank or ghosts)
+        )
+        self._arrays = {k: a for k, a in enumerate(arrays) if isinstance(a, DeviceArray)}
+        for k, array in self._arrays.items():
+            if k not in self._stand_ins:
+                memory = private_bytes(math.prod(array.shape) * array.dtype.itemsize)
+                self._stand_ins[k] = memory.view(array.dtype).reshape(array.shape)
+            if places := [
+                _box(p, array.shape) if backwards or isinstance(p.where, tuple) else p.where
+                for p in read
+                if p.array == k
+            ]:
+                array.read(places, self._stand_ins[k])
+        return [self._stand_ins[k] if k in self._arrays else a for k, a in enumerate(arrays)]
+
+    def deliver(self, direction: Index | int | None) -> None:
+        """Take back the ghosts of a direction or rank, or for None all that is left."""
+        ready = [direction is None or direction == p.direction for p in self._due]
+        due = [
+            p for p, now in zip(self._due, ready, strict=True) if now or isinstance(direction, int)
+        ]
+        self._due = [p for p, now in zip(self._due, ready, strict=True) if not now]
+        for k, array in self._arrays.items():
+            if boxes := [_box(p, array.shape) for p in due if p.array == k]:
+                array.write(boxes, self._stand_ins[k])
+        if direction is None:
+            self._arrays = {}
