@@ -12,10 +12,29 @@ from launch import ROOT, run
 import pgashalo as ph
 
 # A room may import from itself and from those before it.
-ROOMS = (
-    "_native errors checks files datatypes notify geometry runtime memory placement transport "
-    "plan gaspi segments arrays io elastic flow interop commands __main__"
-).split()
+ROOMS = [
+    "_native",
+    "errors",
+    "checks",
+    "files",
+    "datatypes",
+    "notify",
+    "geometry",
+    "runtime",
+    "memory",
+    "placement",
+    "transport",
+    "plan",
+    "gaspi",
+    "segments",
+    "arrays",
+    "io",
+    "elastic",
+    "flow",
+    "interop",
+    "commands",
+    "__main__",
+]
 PACKAGES = {
     "pgashalo": ROOT,
     "ludwig_lb": ROOT / "apps",
@@ -33,12 +52,14 @@ def modules(package):
         yield name, ".".join(parts[:-1]), ast.parse(path.read_text(encoding="utf-8"))
 
 
-def at_run_time(node):
-    """All of a syntax tree but what only the type checker sees."""
+def on_import(node):
+    """What runs when a module is imported. A config imports its solver later: that starts MPI."""
     yield node
+    if isinstance(node, ast.FunctionDef):
+        return
     for_types = isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"
     for child in node.orelse if for_types else ast.iter_child_nodes(node):
-        yield from at_run_time(child)
+        yield from on_import(child)
 
 
 def imported(nodes, package):
@@ -70,7 +91,7 @@ def test_no_modules_import_each_other_in_a_circle(package):
     needs = {
         name: {
             other if other in found else other.rpartition(".")[0]
-            for other in imported(at_run_time(tree), parent)
+            for other in imported(on_import(tree), parent)
             if not other.endswith((".__version__", "._native"))
         }
         - {name}

@@ -22,8 +22,8 @@ from .agreement import Agreement
 from .arguments import Slot, anywhere, blocks_of
 from .arraylike import ActsAsArray
 from .boundaries import Boundary
-from .ghost_plan import GhostPlan, Ghosts
-from .grid_pattern import Division, GridGhosts, Member, Options
+from .ghost_plan import GhostPlan, HaloSpec
+from .grid_pattern import Division, GridGhosts, HaloOptions, Member
 
 WHAT = "Grid.exchange"
 KEPT_PLANS = 32
@@ -158,7 +158,7 @@ class Exchanges(Resource):
         division, context = self._division, self._context
         labels = [f"array {k}" for k in range(len(layouts))]
         members = [Member(division, *named, rules) for named in zip(layouts, labels, strict=True)]
-        on_grid = GridGhosts(division, members, Options(stencil))
+        on_grid = GridGhosts(division, members, HaloOptions(stencil))
         described = [", ".join(f"{k} {v}" for k, v in x.facts().items()) for x in layouts]
         text = f"{' and '.join(described)}, stencil {stencil}, boundary {boundary.kinds}"
         self._agreement.plans.append(text)
@@ -169,7 +169,7 @@ class Exchanges(Resource):
             slots = [self._slot(member) for member in members]
         if len(self._plans) >= KEPT_PLANS:
             self._evict([min(self._plans, key=lambda key: self._plans[key].last_call)])
-        ghosts = Ghosts(slots, on_grid.widest, on_grid.pattern, facts["transport"], None)
+        ghosts = HaloSpec(slots, on_grid.widest, on_grid.pattern, facts["transport"], None)
         plan = GhostPlan(context, ghosts, pattern, what=WHAT)
         plan.inner.lifetime.end_with(self._lifetime)
         plan.inner.engine.while_waiting = self._agreement.while_waiting

@@ -31,7 +31,7 @@ OWN = object()  # in the place of arrays, the halo's own fields
 _exchange, _exchange_objects = lib.ph_exchange, lib.ph_exchange_objects
 
 
-class Ghosts(NamedTuple):
+class HaloSpec(NamedTuple):
     """All that it takes to plan the exchange of some fields, or a narrower one."""
 
     slots: Sequence[Slot]
@@ -60,7 +60,7 @@ class GhostPlan(Replayable):
     def __init__(
         self,
         context: Context,
-        ghosts: Ghosts,
+        ghosts: HaloSpec,
         pattern: Pattern,
         *parents: Resource,
         what: str = "Halo",

@@ -30,7 +30,7 @@ class Division(NamedTuple):
     boxes: dict[int, Box]
 
 
-class Options(NamedTuple):
+class HaloOptions(NamedTuple):
     """Which ghosts to fill, and in what order: the arguments of `Halo` with these names."""
 
     stencil: str = "box"
@@ -50,7 +50,7 @@ class Member:
         self.values = WallValues(layout, division.partition.shape, rules, label)
 
 
-def _stencil(division: Division, member: Member, options: Options) -> GhostStencil:
+def _stencil(division: Division, member: Member, options: HaloOptions) -> GhostStencil:
     """The ghosts that `options` ask for, if they suit the field."""
     star = one_of(options.stencil, ("box", "star"), "stencil") == "star"
     planes = one_of(options.schedule, ("all", "planes"), "schedule") == "planes"
@@ -116,7 +116,7 @@ def _shifts(member: Member, shifts: Any) -> list[Index]:
 class GridGhosts:
     """The ghosts of some members, which `pattern` lists for any widths up to the `widest`."""
 
-    def __init__(self, division: Division, members: Sequence[Member], options: Options) -> None:
+    def __init__(self, division: Division, members: Sequence[Member], options: HaloOptions) -> None:
         self._division, self._members, self._options = division, members, options
         self._stencils = [_stencil(division, member, options) for member in members]
         axes = zip(*(member.layout.halo for member in members), strict=True)

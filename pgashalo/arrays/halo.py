@@ -13,8 +13,8 @@ from ..runtime import context as contexts
 from ..transport.choice import may_use_rounds, transport_name
 from .arguments import Slot
 from .field import Field
-from .ghost_plan import GhostPlan, Ghosts
-from .grid_pattern import GridGhosts, Member, Options
+from .ghost_plan import GhostPlan, HaloSpec
+from .grid_pattern import GridGhosts, HaloOptions, Member
 from .mesh import MeshField, MeshInner
 from .pattern import Pattern, Portion
 
@@ -55,7 +55,7 @@ class Halo(GhostPlan):
             facts["transport"] = transport = transport_name(transport)
             slots = [_slot(field) for field in self.fields]
             first = self.fields[0]
-            options = Options(
+            options = HaloOptions(
                 stencil, schedule, components, shifts, may_use_rounds(context, transport)
             )
             if isinstance(first, Field):
@@ -67,7 +67,9 @@ class Halo(GhostPlan):
                 ]
                 on_grid = GridGhosts(division, members, options)
                 facts.update(on_grid.facts())
-                ghosts = Ghosts(slots, on_grid.widest, on_grid.pattern, transport, seconds(timeout))
+                ghosts = HaloSpec(
+                    slots, on_grid.widest, on_grid.pattern, transport, seconds(timeout)
+                )
             elif (stencil, schedule) != ("box", "all") or any(
                 option is not None for option in (boundary, components, shifts)
             ):
@@ -76,7 +78,7 @@ class Halo(GhostPlan):
                 )
             else:
                 on_mesh = partial(_mesh_pattern, first.mesh.inner, len(first.interior), slots)
-                ghosts = Ghosts(slots, (), on_mesh, transport, seconds(timeout))
+                ghosts = HaloSpec(slots, (), on_mesh, transport, seconds(timeout))
             pattern = ghosts.pattern(ghosts.widest)
         super().__init__(context, ghosts, pattern, _domain(first), *self.fields)
 

@@ -31,7 +31,7 @@ from ..transport.link import LINE
 from . import trace
 from .data import UFUNCS, Buffers, Reduction, Ring, Tally
 from .engines import Engines
-from .nodes import Step
+from .nodes import StepNodes
 from .notices import Notices
 from .order import serial_order
 from .scheduler import Crew, Scheduler, ThreadedScheduler
@@ -72,7 +72,7 @@ class Graph(Resource):
         self._engines, self._crew = Engines(context, transport), Crew(self._workers)
         self._shifts: dict[Ring, int] = {}  # in each step
         self._scheduler: Scheduler | None = None  # once built
-        self._steps: list[Step] = []  # the first of a run, and then the others if they differ
+        self._steps: list[StepNodes] = []  # the first of a run, and then the others if they differ
         self._steps_left = 0
         self._running = threading.Lock()
         self._failure: str | None = None

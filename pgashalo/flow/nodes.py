@@ -54,7 +54,7 @@ class Hazards:
         self._writer[place] = node
 
 
-class Step:
+class StepNodes:
     """Nodes numbered by priority, and the state in which each replay of them begins."""
 
     def __init__(self, nodes: Iterable[Node]) -> None:

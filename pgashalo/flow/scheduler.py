@@ -18,7 +18,7 @@ from time import perf_counter_ns
 from ..errors import Error
 from ..notify import in_flight
 from ..runtime.context import Context
-from .nodes import Exchange, Node, Step
+from .nodes import Exchange, Node, StepNodes
 from .notices import Notices
 from .trace import Event
 
@@ -46,7 +46,7 @@ class Scheduler:
         self._flights: list[Flight] = []
         self._left = 0
 
-    def begin(self, step: Step) -> None:
+    def begin(self, step: StepNodes) -> None:
         """Make `step` the one to `finish`."""
         self._nodes, self._missing, self._left = step.nodes, step.missing.copy(), len(step.nodes)
         self._startable.extend(step.exchanges)
@@ -211,7 +211,7 @@ class ThreadedScheduler(Scheduler):
         # While tasks run, the calling thread sleeps between polls, and leaves them the cores.
         self._polite = context.waiter.polite()
 
-    def begin(self, step: Step) -> None:
+    def begin(self, step: StepNodes) -> None:
         self._crew.start(self._serve)
         with self._lock:
             super().begin(step)

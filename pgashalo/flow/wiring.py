@@ -18,7 +18,7 @@ from ..runtime.context import Context
 from ..transport.link import Round
 from .data import Buffers, Reduction, Ring, Tally
 from .engines import Engines
-from .nodes import Exchange, Hazards, Node, Step
+from .nodes import Exchange, Hazards, Node, StepNodes
 from .routes import Ghosts, Need, reduction_route, shift_routes
 from .tasks import Datum, Declaration, Read
 
@@ -147,7 +147,7 @@ class Wiring:
                 self._add_transfer(task, place)
             self._obey_after(task)
             self._add_halos(place)
-        self.step = Step(self._nodes)
+        self.step = StepNodes(self._nodes)
 
     def _add(self, name: str, priority: tuple[int, ...], **parts: Any) -> Node:
         self._nodes.append(Node(name, priority, **parts))

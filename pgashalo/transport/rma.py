@@ -20,7 +20,7 @@ SHORT_FRAME = 4 << 10
 LONG_FRAME = 1 << 20
 
 
-class Place(NamedTuple):
+class RmaPlace(NamedTuple):
     """The offsets in one rank's window of a link's inbox, and of the double buffer it offers."""
 
     inbox: int
@@ -62,9 +62,9 @@ class OneSided:
         self._region = region = Region(context, arena.size)
         self.window = region.window
         region.memory[:rings] = 0
-        offers: dict[int, dict[tuple[int, int], Place]] = {link.rank: {} for link in links}
+        offers: dict[int, dict[tuple[int, int], RmaPlace]] = {link.rank: {} for link in links}
         for link in links:
-            place = Place(region.offset + inboxes[link], region.offset + buffers[link])
+            place = RmaPlace(region.offset + inboxes[link], region.offset + buffers[link])
             offers[link.rank][link.key] = place
         answers = context.neighbour_exchange(offers)
         try:
@@ -76,7 +76,7 @@ class OneSided:
             self._wire(x, offers[x.rank][x.key], answers[x.rank][x.key]) for x in links
         ]
 
-    def _wire(self, link: Link, here: Place, there: Place) -> object:
+    def _wire(self, link: Link, here: RmaPlace, there: RmaPlace) -> object:
         c, window, link.path, link.c.path = link.c.rma, self.window, "rma", lib.PH_RMA
         outbox = np.empty(c.channel.out_blocks * lib.PH_BLOCK + LINE, np.uint8)
         c.channel.window, c.channel.rank, c.channel.there = window.c, link.rank, there.inbox

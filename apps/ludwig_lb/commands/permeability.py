@@ -53,7 +53,7 @@ def arguments() -> argparse.ArgumentParser:
     return parser
 
 
-class Progress:
+class Convergence:
     """The estimate so far, on stderr, ever more rarely."""
 
     def __init__(self) -> None:
@@ -94,7 +94,7 @@ def main(console: ph.Console, words: Sequence[str]) -> int:
             if output.resolve() == options["image"].resolve():
                 raise ph.Error(f"--json {output} would replace the image")
             ph.io.check_writable(output)
-    result = permeability(**options, progress=Progress())
+    result = permeability(**options, progress=Convergence())
     with ph.together():
         if speaks:
             print(report(result, options["pore"]), flush=True)
