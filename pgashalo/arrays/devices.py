@@ -18,6 +18,7 @@ from ..datatypes import Array
 from ..errors import Error
 from ..geometry.box import Index
 from ..memory.shared import private_bytes
+from .directory import Ids
 from .pattern import Pattern, Portion
 
 REFUSALS = (BufferError, RuntimeError, TypeError, ValueError, NotImplementedError, AttributeError)
@@ -98,11 +99,10 @@ class DeviceArray:
             array[box] = xp.reshape(values[done : (done := done + part.size)], part.shape)
 
 
-def _box(portion: Portion, shape: Index) -> tuple[slice, ...]:
-    """A portion in slices that every library takes: rising, and one for each axis."""
-    where = portion.where
+def _portable(where: tuple[slice, ...] | Ids, shape: Index) -> tuple[slice, ...] | Ids:
+    """A box in slices that every library takes: rising, and one for each axis. Rows stay rows."""
     if not isinstance(where, tuple):
-        where = (slice(int(where.min()), int(where.max()) + 1),)
+        return where
     spans = [range(n)[s] for n, s in zip(shape, where, strict=False)]
     rising = [span[::-1] if span.step < 0 else span for span in spans]
     boxes = [slice(span[0], span[-1] + 1, span.step) for span in rising]
@@ -120,33 +120,40 @@ class Ferry:
 
     def fetch(self, arrays: Sequence[Any], *, backwards: bool, walls: bool) -> list[Array]:
         """The arrays to exchange on the host, with all in them that the exchange reads."""
-        pattern = self._pattern
-        sources, ghosts = pattern.sources(walls=walls), pattern.ghosts(walls=walls)
-        read, self._due = (
-            (sources + ghosts,) * 2 if backwards else (sources, pattern.blank or ghosts)
-        )
+        read = self._pattern.sources(walls=walls)
+        self._due = self._pattern.blank or self._pattern.ghosts(walls=walls)
+        if backwards:
+            read = self._due = read + self._due
         self._arrays = {k: a for k, a in enumerate(arrays) if isinstance(a, DeviceArray)}
         for k, array in self._arrays.items():
             if k not in self._stand_ins:
                 memory = private_bytes(math.prod(array.shape) * array.dtype.itemsize)
                 self._stand_ins[k] = memory.view(array.dtype).reshape(array.shape)
-            if places := [
-                _box(p, array.shape) if backwards or isinstance(p.where, tuple) else p.where
-                for p in read
-                if p.array == k
-            ]:
+            if places := [_portable(p.where, array.shape) for p in read if p.array == k]:
                 array.read(places, self._stand_ins[k])
         return [self._stand_ins[k] if k in self._arrays else a for k, a in enumerate(arrays)]
 
     def deliver(self, direction: Index | int | None) -> None:
         """Take back the ghosts of a direction or rank, or for None all that is left."""
-        ready = [direction is None or direction == p.direction for p in self._due]
-        due = [
-            p for p, now in zip(self._due, ready, strict=True) if now or isinstance(direction, int)
-        ]
-        self._due = [p for p, now in zip(self._due, ready, strict=True) if not now]
+        due = self._due
+        if isinstance(direction, tuple):
+            due = [p for p in self._due if p.direction == direction]
+            self._due = [p for p in self._due if p.direction != direction]
         for k, array in self._arrays.items():
-            if boxes := [_box(p, array.shape) for p in due if p.array == k]:
+            places = [_portable(p.where, array.shape) for p in due if p.array == k]
+            boxes = [where for where in places if isinstance(where, tuple)]
+            if rows := [where for where in places if not isinstance(where, tuple)]:
+                boxes.append(self._around(k, np.concatenate(rows)))
+            if boxes:
                 array.write(boxes, self._stand_ins[k])
         if direction is None:
             self._arrays = {}
+
+    def _around(self, k: int, rows: Ids) -> tuple[slice, ...]:
+        """The Array API cannot assign to listed rows. This readies the box that holds them."""
+        stand_in, array = self._stand_ins[k], self._arrays[k]
+        box, values = _portable((slice(rows.min(), rows.max() + 1),), array.shape), stand_in[rows]
+        assert isinstance(box, tuple)
+        array.read([box], stand_in)
+        stand_in[rows] = values
+        return box

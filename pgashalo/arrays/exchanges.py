@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,9 @@ class Kept:
     last_call: int = 0
 
 
+Shortcut = tuple[Kept, Boundary, Any, Call]  # the third is the call as C takes it
+
+
 class Exchanges(Resource):
     """One grid's plans. Collective. It holds neither the grid nor any array of the program's."""
 
@@ -51,15 +54,19 @@ class Exchanges(Resource):
         self._division, self._agreement = division, Agreement(context)
         self._lifetime.at_end(self._agreement.free)
         self._plans: dict[Any, Kept] = {}
-        self._shortcuts: dict[Any, tuple[Kept, Boundary, Any, Call]] = {}  # by shape and options
+        self._shortcuts: dict[Any, Shortcut] = {}  # by shape and options
         self._layouts: dict[Any, tuple[FieldLayout, ...]] = {}
 
     def exchange(self, arrays: tuple[Any, ...], options: tuple[Any, ...]) -> None:
         """`options` are `halo`, `staggered`, `component_axis`, `stencil` and `boundary`."""
         try:
             kept, boundary, c, call = self._shortcuts[arrays[0].shape, options]
-        except (LookupError, AttributeError, TypeError):
+        except (LookupError, AttributeError):
             return self._the_long_way(arrays, options)
+        except TypeError:  # an option is a list
+            if (shortcut := self._shortcut(arrays, options)) is None:
+                return self._the_long_way(arrays, options)
+            kept, boundary, c, call = shortcut
         # C compares all else about the arrays with those that the call was made for.
         if kept.boundary is not boundary or (status := _exchange_objects(c, id(arrays))) == UNFIT:
             return self._the_long_way(arrays, options)
@@ -69,6 +76,11 @@ class Exchanges(Resource):
         if status:
             with self._failing_together():
                 kept.plan.inner.engine.resume(status, call, arrays)
+
+    def _shortcut(self, arrays: tuple[Any, ...], options: tuple[Any, ...]) -> Shortcut | None:
+        with suppress(Error, TypeError):
+            return self._shortcuts.get((arrays[0].shape, _hashable(options)))
+        return None
 
     @contextmanager
     def _failing_together(self) -> Iterator[None]:

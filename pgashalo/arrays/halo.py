@@ -77,7 +77,12 @@ class Halo(GhostPlan):
                     "boundary, stencil, schedule, components and shifts apply to grids, not meshes"
                 )
             else:
-                on_mesh = partial(_mesh_pattern, first.mesh.inner, len(first.interior), slots)
+                on_mesh = partial(
+                    _mesh_pattern,
+                    first.mesh.inner,
+                    len(first.interior),
+                    [slot.label for slot in slots],
+                )
                 ghosts = HaloSpec(slots, (), on_mesh, transport, seconds(timeout))
             pattern = ghosts.pattern(ghosts.widest)
         super().__init__(context, ghosts, pattern, _domain(first), *self.fields)
@@ -101,14 +106,14 @@ def _by_field(boundary: Any, fields: Sequence[Any]) -> Mapping[Any, Any]:
     return boundary
 
 
-def _mesh_pattern(mesh: MeshInner, owned: int, slots: Sequence[Slot], _: Widths) -> Pattern:
+def _mesh_pattern(mesh: MeshInner, owned: int, labels: list[str], _: Widths) -> Pattern:
     """The rows of each neighbour, by rising rank."""
     sends, receives = (
-        [Portion(k, rows, rank) for rank, rows in side.items() for k in range(len(slots))]
+        [Portion(k, rows, rank) for rank, rows in side.items() for k in range(len(labels))]
         for side in (mesh.owned_rows, mesh.ghost_rows)
     )
-    blank = [Portion(k, (slice(owned, None),), 0) for k in range(len(slots)) if receives]
-    return Pattern([slot.label for slot in slots], sends, receives, blank=blank)
+    blank = [Portion(k, (slice(owned, None),), 0) for k in range(len(labels)) if receives]
+    return Pattern(labels, sends, receives, blank=blank)
 
 
 def _context_of(fields: Sequence[Any]) -> contexts.Context:

@@ -36,10 +36,18 @@ def same_as_on_the_host(there, back, crossed):
         call(host)
         crossed.clear()
         call(x)
-        (moved,) = filter(None, crossed)
-        assert moved < 0.7 * host.size and np.array_equal(back(x), host)
+        assert 0 < sum(crossed) < 0.7 * host.size and len(list(filter(None, crossed))) <= 1 + (
+            field is rows
+        )
+        assert np.array_equal(back(x), host)
         call(mixed)
         assert np.array_equal(mixed if rank else back(mixed), host)
+    x = there(np.ones(rows.data.shape))
+    scattered = ph.Halo(ph.Mesh(ids[rank::2], ids[1 - rank : 24 : 4]).field(components=2))
+    scattered.start_accumulate("sum", x)
+    x[1, :] = 7.0  # a row that no neighbour has, between two that one has
+    scattered.wait()
+    assert back(x)[:3, 0].tolist() == [2, 7, 2]
     with pytest.raises(ph.Error, match=r"dtype float32.*dtype float64"):
         halo.exchange(there(u.data.astype("f4")))
 

@@ -107,6 +107,12 @@ def foreign_arrays():
     values, buffer = np.array([0.0, 1, 2, 0]), array.array("d", [0, 1, 2, 0])
     ph.Halo(grid.wrap(Lender(values), 1), grid.wrap(buffer, 1)).exchange()
     assert values.tolist() == buffer.tolist() == [2, 1, 2, 1]
+    rank, copy = grid.comm.rank, np.zeros(4)
+    ph.Plan([(rank, Lender(values))], [(rank, Lender(copy))]).exchange()
+    segment = ph.Segment.bind(Lender(values))
+    segment.write(rank, 0, Lender(copy[1:]))
+    segment.wait()
+    assert values.tolist() == [1, 2, 1, 1]
 
 
 def coarser_grids():
