@@ -5,6 +5,7 @@ that do nothing, so it gets those from here. Any other name imports pytest after
 """
 
 import contextlib
+import gc
 import importlib
 import inspect
 import re
@@ -53,5 +54,6 @@ class LightPytest(types.ModuleType):
 
 
 def call(path, name, *args):
+    gc.set_threshold(10_000)  # or imports spend a tenth of their time looking for cycles
     sys.modules["pytest"] = LightPytest("pytest")
     runpy.run_path(path)[name](*args)

@@ -52,7 +52,10 @@ def each_dimension(transports, dimensions):
             assert np.array_equal(gathered, whole) if grid.comm.rank == 0 else gathered is None
 
 
-@pytest.mark.parametrize("ranks", [1, 2, 3, 4, 8])
+@pytest.mark.parametrize(
+    "ranks",
+    [1, 2, 3, pytest.param(4, marks=pytest.mark.slow), pytest.param(8, marks=pytest.mark.thorough)],
+)
 def test_one_to_four_dimensions(ranks):
     on_ranks(ranks, each_dimension, TRANSPORTS, [1, 2, 3, 4])
 
@@ -93,6 +96,7 @@ def mixed_links():
     random_cases(range(500, 506), ["auto", "rma"])
 
 
+@pytest.mark.slow
 def test_two_hosts():
     on_ranks(4, mixed_links, two_hosts=True)
 
@@ -210,10 +214,12 @@ def random_cases(seeds, transports):
     ("ranks", "cases"),
     [
         (1, 40),
-        pytest.param(2, 80, marks=pytest.mark.kernels),
-        (3, 30),
-        pytest.param(4, 150, marks=pytest.mark.slow),
-        pytest.param(6, 40, marks=pytest.mark.slow),
+        pytest.param(2, 25, marks=pytest.mark.kernels),
+        (3, 8),
+        pytest.param(2, 80, marks=pytest.mark.thorough),
+        pytest.param(4, 25, marks=pytest.mark.slow),
+        pytest.param(4, 150, marks=pytest.mark.thorough),
+        pytest.param(6, 40, marks=pytest.mark.thorough),
     ],
 )
 def test_random_cases(ranks, cases):

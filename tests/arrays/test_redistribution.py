@@ -163,10 +163,11 @@ def everything():
     refusals()
 
 
+@pytest.mark.slow
 def test_between_all_kinds_of_partition():
     on_ranks(3, everything)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_other_draws_on_five_ranks():
     on_ranks(5, every_pair, 1001)

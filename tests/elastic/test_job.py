@@ -188,6 +188,7 @@ def everything():
     blocks_keep_their_gaps()
 
 
+@pytest.mark.slow
 def test_a_job_on_four_ranks():
     errors = on_ranks(4, everything).stderr
     assert errors.count("it made no resize 10:3") == 3

@@ -35,12 +35,13 @@ def run_unevenly(*arguments):
 @pytest.mark.parametrize(
     "patterns",
     [
-        ["A/own-porous-file", "B/own-drop", "C/own-sediment"],
+        ["A/own-porous-file"],
+        pytest.param(["B/own-drop", "C/own-sediment"], marks=pytest.mark.thorough),
         pytest.param([f"*/own-{name}*" for name in BOUNDED], marks=pytest.mark.slow),
         pytest.param([f"*/serial-{name}" for name in KINDS], marks=pytest.mark.slow),
         pytest.param(["*/[is]*"], marks=pytest.mark.thorough),
     ],
-    ids=["some", "ours", "each kind", "ludwigs"],
+    ids=["one", "longer", "ours", "each kind", "ludwigs"],
 )
 def test_cases_with_changes_in_mid_run(patterns, tmp_path, monkeypatch):
     monkeypatch.setattr(reference, "run_folders", run_unevenly)

@@ -247,7 +247,9 @@ def everything(seed, programs, transports):
     on_halves()
 
 
-@pytest.mark.parametrize(("ranks", "programs"), [(1, 3), (3, 9)])
+@pytest.mark.parametrize(
+    ("ranks", "programs"), [(1, 3), (3, 3), pytest.param(3, 9, marks=pytest.mark.thorough)]
+)
 def test_results_are_those_of_a_serial_run(ranks, programs):
     on_ranks(ranks, everything, 100 * ranks, programs, TRANSPORTS)
 

@@ -38,6 +38,7 @@ def test_everything_public_is_recorded(names):
     assert new == [], RENEW
 
 
+@pytest.mark.slow
 def test_the_commands_have_the_recorded_flags():
     recorded = {key[2:]: flags for key, flags in RECORDED.items() if key.startswith("$")}
     assert surface.commands() == recorded, f"a flag may never go; for a new one, {RENEW}"

@@ -108,7 +108,7 @@ def compare_with_one_rank(grids, transport, steps=30):
     ("grids", "transport"),
     [
         pytest.param([(2, 1, 1), (1, 2, 1), (1, 1, 2)], "auto", marks=pytest.mark.kernels),
-        pytest.param([(2, 2, 2), (8, 1, 1), (1, 4, 2)], "auto", marks=slow),
+        pytest.param([(2, 2, 2), (8, 1, 1), (1, 4, 2)], "auto", marks=pytest.mark.thorough),
         *(pytest.param([(1, 1, 3), (3, 1, 1)], name, marks=slow) for name in TRANSPORTS[1:]),
     ],
     ids=["two", "eight", "three-rma", "three-p2p"],

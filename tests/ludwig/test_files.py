@@ -105,7 +105,8 @@ def restart_and_compare(root):
 
 
 @pytest.mark.parametrize(
-    "ranks", [3, pytest.param(1, marks=pytest.mark.slow), pytest.param(8, marks=pytest.mark.slow)]
+    "ranks",
+    [3, pytest.param(1, marks=pytest.mark.slow), pytest.param(8, marks=pytest.mark.thorough)],
 )
 def test_a_restart_on_other_ranks_continues_the_unbroken_run(written, ranks):
     on_ranks(ranks, restart_and_compare, str(written))

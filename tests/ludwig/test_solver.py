@@ -211,8 +211,9 @@ def test_two_ranks_give_the_same_bits_as_one(transport):
 @pytest.mark.parametrize(
     ("ranks", "transport"),
     [
-        (4, "shm"),
-        *(pytest.param(n, t, marks=pytest.mark.slow) for n, t in [(3, "rma"), (6, "p2p")]),
+        pytest.param(4, "shm", marks=pytest.mark.slow),
+        pytest.param(3, "rma", marks=pytest.mark.slow),
+        pytest.param(6, "p2p", marks=pytest.mark.thorough),
     ],
 )
 def test_irregular_partitions_give_the_same_bits_as_one_rank(ranks, transport):
@@ -237,6 +238,7 @@ def continue_from_loaded_fields():
                 assert np.array_equal(first.local(name), second.local(name)), (case, name)
 
 
+@pytest.mark.slow
 def test_loaded_fields_continue_as_the_unbroken_run():
     on_ranks(2, continue_from_loaded_fields)
 

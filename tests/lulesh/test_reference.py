@@ -124,13 +124,13 @@ def test_eight_ranks(tmp_path):
     on_ranks(8, solve, str(tmp_path), [10, 0])
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_eight_ranks_become_three_one_and_seven(tmp_path):
     on_ranks(8, solve, str(tmp_path), [3], "--resize 50:3 --resize 120:1 --resize 200:7")
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("ranks", [3, 12])
+@pytest.mark.parametrize("ranks", [3, pytest.param(12, marks=pytest.mark.thorough)])
 def test_other_rank_counts_on_each_transport(tmp_path, ranks):
     on_ranks(ranks, solve, str(tmp_path), [0] if ranks > 3 else SHORT, *EACH_TRANSPORT)
 
@@ -203,6 +203,7 @@ def change_partitions(number, every):
         assert results.eos_evaluations_per_cycle == case["eos_evaluations_per_cycle"]
 
 
+@pytest.mark.slow
 def test_the_state_carries_a_run_across_irregular_partitions():
     on_ranks(4, change_partitions, 1, 12)
 

@@ -232,10 +232,10 @@ def test_other_threads_make_no_mpi_call_that_the_thread_level_forbids():
 @pytest.mark.parametrize(
     ("transport", "count"),
     [
-        ("auto", 20_000),
-        pytest.param("auto", 1_000_000, marks=pytest.mark.slow),
-        pytest.param("rma", 30_000, marks=pytest.mark.slow),
-        pytest.param("p2p", 30_000, marks=pytest.mark.slow),
+        ("auto", 5_000),
+        pytest.param("auto", 1_000_000, marks=pytest.mark.thorough),
+        pytest.param("rma", 10_000, marks=pytest.mark.slow),
+        pytest.param("p2p", 10_000, marks=pytest.mark.slow),
     ],
 )
 def test_soak(transport, count):

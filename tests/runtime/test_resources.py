@@ -99,7 +99,10 @@ def create_and_close(rounds):
     ]
 
 
-@pytest.mark.parametrize("rounds", [400, pytest.param(5200, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "rounds",
+    [pytest.param(400, marks=pytest.mark.slow), pytest.param(5200, marks=pytest.mark.thorough)],
+)
 def test_nothing_leaks(rounds):
     on_ranks(2, create_and_close, rounds, timeout=400)
 
