@@ -222,6 +222,27 @@ def momentum_is_kept_under_relaxation():
     assert ours < 1e-12 and ludwigs > 1e-3
 
 
+def a_periodic_edge_is_like_any_other_place():
+    edge, crystal = 10, replace(BLUE_PHASE, gradient="3d_7pt_solid")
+    q, errors = np.random.default_rng(2).uniform(-0.1, 0.1, (edge, edge, edge, 5)), []
+    for match in (False, True):
+        results = []
+        for shift in (0, 4):
+            sphere = lb.Sphere(a0=2.3, r=(2.6 + shift, 5.2, 5.4), v=(0.2, 0, 0))
+            config = lb.Config(
+                size=(edge,) * 3,
+                models=(crystal,),
+                hydrodynamics=False,
+                colloids=lb.Colloids(spheres=(sphere,)),
+            )
+            with lb.Simulation(config, match_ludwig=match) as simulation:
+                simulation.load("q", np.roll(q, shift, 0))
+                simulation.step(6)
+                results.append(np.roll(simulation.local("q"), -shift, 0))
+        errors.append(np.abs(results[0] - results[1]).max())
+    assert errors[0] < 1e-15 and errors[1] > 1e-5
+
+
 def an_alternating_field_keeps_its_phase():
     field = {
         "dielectric_anisotropy": 20.0,
@@ -278,6 +299,7 @@ def corrections():
     a_cell_that_moves_as_a_whole()
     angular_momentum_is_kept()
     momentum_is_kept_under_relaxation()
+    a_periodic_edge_is_like_any_other_place()
     an_alternating_field_keeps_its_phase()
     an_emulsion_feels_the_field()
     swimmers_stop_at_a_wall()

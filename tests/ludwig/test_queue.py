@@ -33,6 +33,8 @@ RUNS = {
     "wetted": f"{SPHERE}; {MIXTURE}; colloid_one_h 0.001",
     "two sets": f"{FLOW}; {MIXTURE.replace('symmetric', 'symmetric_lb')}",
     "redshift": NEMATIC,
+    "emulsion": NEMATIC.replace("lc_blue_phase", "lc_droplet; A -0.06; B 0.06; K 0.04")
+    + "; mobility 0.1; lc_droplet_gamma 2.6; lc_droplet_delta 0.25; lc_droplet_W -0.01",
 }
 
 

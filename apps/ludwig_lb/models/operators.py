@@ -15,6 +15,7 @@ from ..colloids.suspension import Suspension
 from ..fluid.block import Block, Sites
 from ..fluid.d3q19 import Array
 from ..fluid.fluid import Fluid
+from ..fluid.solids import FACES
 from ._native import ffi, lib
 
 STENCILS: dict[str, int] = {
@@ -35,6 +36,7 @@ class Evolving:
     def __init__(
         self, block: Block, name: str, components: int, layers: int, double: bool = True
     ) -> None:
+        self._block = block
         made = [block.shared(name, components, layers) for _ in range(1 + double)]
         self.buffers = [sites for sites, _ in made]
         self.halos = [block.halo(field) for _, field in made]
@@ -55,9 +57,19 @@ class Evolving:
         self.buffers.reverse()
         self.halos.reverse()
 
-    def follow(self, suspension: Suspension) -> None:
-        """Collective: refill the sites that were uncovered. Covered ones keep their values."""
+    def follow(self, suspension: Suspension, stale_edges: bool = False) -> None:
+        """Collective: refill the sites that were uncovered. Covered ones keep their values.
+
+        With `stale_edges`, neighbours across a periodic edge have their values from `before`.
+        """
         self.exchange()
+        if stale_edges:
+            self.exchange(before=True)
+            for axis, side in FACES:
+                depth = self.now.depth[axis]
+                if depth and self._block.touches(axis, side):
+                    ghosts = (slice(None),) * (1 + axis) + (depth - 1 if side < 0 else -depth,)
+                    self.now.data[ghosts] = self.before.data[ghosts]
         suspension.refill(self.now)
         x, y, z = suspension.changed(covered=True).T
         self.before.interior[:, x, y, z] = self.now.interior[:, x, y, z]

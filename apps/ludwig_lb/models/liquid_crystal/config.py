@@ -194,6 +194,8 @@ class LiquidCrystal(Physics):
             yield "Ludwig leaves out the liquid crystal's torque on colloids"
             if self.relaxed:
                 yield "Ludwig loses the antisymmetric stress on colloids, and with it momentum"
+        if config.colloids and any(config.periodic):
+            yield "Ludwig refills a site at a periodic edge from a Q that is a step out of date"
         if config.colloids and self.anchored and self.redshift_update:
             yield "Ludwig counts the last gradient of each covered site in the redshift"
         alternates = self.dielectric_anisotropy and any(self.electric_field)

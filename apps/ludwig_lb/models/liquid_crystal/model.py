@@ -113,7 +113,7 @@ class BerisEdwards(Model):
 
     def remapped(self, time: int) -> None:
         if self.suspension:
-            self.q.follow(self.suspension)
+            self.q.follow(self.suspension, stale_edges=self.fluid.config.match_ludwig)
 
     def advance(self, time: int) -> None:
         self.prepare(time)

@@ -57,7 +57,7 @@ class LeslieEricksen(Model):
 
     def remapped(self, time: int) -> None:
         if self.suspension:
-            self.p.follow(self.suspension)
+            self.p.follow(self.suspension, stale_edges=self.fluid.config.match_ludwig)
 
     def advance(self, time: int) -> None:
         self.velocity.start()
