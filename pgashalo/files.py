@@ -111,6 +111,8 @@ class Draft:
                     raise OSError("it is a directory, not a regular file")
                 if not stat.S_ISREG(earlier):
                     raise OSError("it is not a regular file")
+                if not os.access(self.target, os.W_OK):  # a rename would not ask
+                    raise OSError("it is write-protected")
                 self._kept_mode = stat.S_IMODE(earlier)
                 mode = self._kept_mode | stat.S_IRUSR | stat.S_IWUSR
         _sweep(self.target, dir_fd)

@@ -41,6 +41,14 @@ def test_what_cannot_be_written_is_known_beforehand(tmp_path):
     assert os.listdir(tmp_path) == []
 
 
+def test_a_write_protected_file_stays(tmp_path, monkeypatch):
+    (path := tmp_path / "a").write_text("old")
+    monkeypatch.setattr(os, "access", lambda *_: False)  # as it is for all users but root
+    with pytest.raises(ph.Error, match="write-protected"):
+        ph.io.write_text(path, "new")
+    assert path.read_text() == "old"
+
+
 def test_a_pipe_is_written_and_not_replaced():
     code = (
         "import pgashalo as ph, sys; ph.io.write_text('/dev/stdout', str('mpi4py' in sys.modules))"

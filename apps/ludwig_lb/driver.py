@@ -246,7 +246,7 @@ class Loop:
         restart |= ending and output.restart_at_end
         names = list({name: None for name, interval in self.intervals if due(interval)})
         frame, closing = due(output.paraview_every), due(output.statistics_every) or self.steady
-        if (names or frame) and self.budget.sets:
+        if self.budget.sets and (frame or (names and not restart)):
             self._leave_room()
         # These raise on a NaN, even one that the last step has only just made.
         statistics = simulation.statistics() if restart or closing or verdict.trial else ""

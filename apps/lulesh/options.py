@@ -18,6 +18,7 @@ DEFAULT_CYCLES = 9999999
 MOST_REGIONS = 2**31 - 1
 MOST_COUNT = 2**63 - 1
 MOST_COST = MOST_COUNT // 10 - 1
+MOST_COST_TO_RUN = 10**6  # one cycle of the default mesh then takes minutes
 
 
 @dataclass(frozen=True)
@@ -156,6 +157,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 def options_of(args: argparse.Namespace, ranks: int) -> Options:
     """The job that a parsed command line asks for on `ranks` ranks."""
+    if args.cost > MOST_COST_TO_RUN and args.iterations != 0:
+        raise ph.Error(f"-c must be at most {MOST_COST_TO_RUN} for a cycle to end, not {args.cost}")
     size = None if args.edge else args.size or DEFAULT_SIZE
     edge = nearest_edge(size, ranks) if size else args.edge
     tiles = reference_tiles(edge, ranks)

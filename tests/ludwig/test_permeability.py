@@ -36,7 +36,7 @@ def measure_ducts_and_grains():
 
     # The default is the periodic flow in the image and its mirror image, within a solid frame.
     image = grains()
-    values = [lb.permeability(image, viscosity=nu).permeability for nu in (0.05, 0.3, 1.0)]
+    values = [lb.permeability(image, viscosity=nu).permeability for nu in (0.05, None, 1.0)]
     framed = np.pad(
         np.concatenate([image, image[::-1]]), ((0, 0), (0, 1), (0, 1)), constant_values=1
     )
@@ -52,15 +52,14 @@ def measure_spheres(fraction):
     edge = 48
     radius = edge * (3 * fraction / (4 * math.pi)) ** (1 / 3)
     solid = ((np.indices((edge,) * 3) - (edge - 1) / 2) ** 2).sum(axis=0) < radius**2
-    found = lb.permeability(solid, periodic=True, viscosity=0.5, tolerance=1e-3).permeability
+    found = lb.permeability(solid, periodic=True, tolerance=1e-3).permeability
     ratio = found / (edge**3 / (6 * math.pi * radius * DRAG[fraction]))
-    print(fraction, ratio)
-    assert abs(ratio - 1) < 0.02
+    assert (0.98 if fraction < 0.2 else 0.97) < ratio < 1  # a staircase drags more: see the docs
 
 
 @pytest.mark.parametrize(
     "fraction",
-    [pytest.param(c, marks=pytest.mark.slow if c == 0.216 else pytest.mark.thorough) for c in DRAG],
+    [pytest.param(c, marks=pytest.mark.slow if c == 0.125 else pytest.mark.thorough) for c in DRAG],
 )
 def test_sphere_arrays_match_zick_and_homsy(fraction):
     on_ranks(1, measure_spheres, fraction)

@@ -73,6 +73,8 @@ def refuse_and_accept():
         "--edge 100000": "100000^3 zones",
         "-s 4000000000": "zones in 11 regions",
         "-s 3 --json missing/results.json": "cannot write missing/results.json: No such file",
+        "-s 3 -c 1000000000000": "at most 1000000",
+        "--edge 100000 -v": "No space for the plot",
         "-s 3 --json .": "it is a directory",
         "-s 3 --kernels mmx": "no 'mmx' kernels",
         "-s 3 --resize 4:1000000": "cannot resize at step 4: 1000000 ranks are too many",

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pgashalo as ph
 
-from ..rock.measure import TOLERANCE, VISCOSITY, Permeability, permeability
+from ..rock.measure import TOLERANCE, Permeability, permeability
 from .options import add_transport, count, fraction, positive
 
 JSON_VERSION = 1
@@ -40,8 +40,7 @@ def arguments() -> argparse.ArgumentParser:
     add(
         "--viscosity",
         type=positive,
-        default=VISCOSITY,
-        help="in lattice units; it changes only the number of steps (default: 1/6)",
+        help="in lattice units; it changes only the number of steps (default: for few steps)",
     )
     add(
         "--tolerance",

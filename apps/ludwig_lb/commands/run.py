@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import math
+import signal
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -93,6 +94,7 @@ def main(console: ph.Console, words: Sequence[str]) -> int:
     options = console.start(arguments(), words)
     schedule = ph.Schedule.from_arguments(options)
     if options.check:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # there is nothing to save
         return check(options)
     job = ph.Job(schedule, transport=options.transport, relay=stopping.SIGNALS)
     console.at_end(job.close)

@@ -26,7 +26,8 @@ if TYPE_CHECKING:
     from ..simulation import Simulation
 
 DARCY = 9.869233e-13  # m²
-VISCOSITY, TOLERANCE = 1 / 6, 1e-5
+TOLERANCE = 1e-5
+VISCOSITIES = np.array([0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0])
 LEAST_VISCOSITY, MOST_VISCOSITY = 0.005, 10.0
 LABELLING_BYTES = 16  # a site
 SLAB_SITES = 1 << 16
@@ -56,7 +57,7 @@ def permeability(
     voxel_size: float | None = None,
     periodic: bool = False,
     shape: Sequence[int] | None = None,
-    viscosity: float = VISCOSITY,
+    viscosity: float | None = None,
     tolerance: float = TOLERANCE,
     comm: MPI.Intracomm | None = None,
     transport: str | None = None,
@@ -66,8 +67,9 @@ def permeability(
 
     `image` is an array that every rank has, or a file: `.npy`, TIFF, or raw bytes of `shape`.
     Voxels whose label is among `pore` are open. Unless it is `periodic`, the image is mirrored
-    along the axis, and its sides are sealed. At each check, rank 0 calls `progress(step, estimate,
-    relative change to come)`; the run ends once that change is within `tolerance`.
+    along the axis, and its sides are sealed. The `viscosity` changes only the number of steps, and
+    is chosen to keep that low. At each check, rank 0 calls `progress(step, estimate, relative
+    change to come)`; the run ends once that change is within `tolerance`.
     """
     from ..simulation import Simulation, lattice_grid  # this starts MPI
 
@@ -75,11 +77,13 @@ def permeability(
     require(labels.size and labels.dtype.kind in "biuf", "pore", f"needs labels, not {pore!r}")
     require(isinstance(axis, int | np.integer) and 0 <= axis < 3, "axis", "must be 0, 1 or 2")
     _require_between("voxel_size", 1.0 if voxel_size is None else voxel_size, 1e-100, 1e100)
-    _require_between("viscosity", viscosity, LEAST_VISCOSITY, MOST_VISCOSITY)
+    _require_between(
+        "viscosity", 1.0 if viscosity is None else viscosity, LEAST_VISCOSITY, MOST_VISCOSITY
+    )
     _require_between("tolerance", tolerance, 1e-10, 1.0)
     ranks = comm or ph.world()
     source = open_image(ranks, image, shape)
-    config = _flow(source.shape, axis, periodic, viscosity)
+    config = _flow(source.shape, axis, periodic, viscosity or 1.0)
     sites, value, steps = math.prod(config.size), 0.0, 0
     with lattice_grid(config, ranks) as grid:
         what = f"labelling the pores of {'×'.join(map(str, config.size))} sites"
@@ -91,6 +95,8 @@ def permeability(
         pores = connected(grid, pores, axis)
         open_share = sum(ranks.allgather(int(np.count_nonzero(pores)))) / sites
         if open_share:
+            viscosity = viscosity or _quickest_viscosity(grid, pores, axis, open_share)
+            config = _flow(source.shape, axis, periodic, viscosity)
             solid = np.logical_not(pores, out=pores).view(np.uint8)
             try:
                 simulation = Simulation(
@@ -115,6 +121,24 @@ def _require_between(name: str, value: Any, low: float, high: float) -> None:
     require(fits, name, f"must be a number from {low:g} to {high:g}, not {value!r}")
 
 
+def _quickest_viscosity(
+    grid: ph.Grid, pores: NDArray[np.bool_], axis: int, porosity: float
+) -> float:
+    """Collective: about the viscosity at which the flow settles soonest.
+
+    Momentum fills the pores in a time of k/(νφ), and pressure spreads along the length L in
+    L²νφ/k. The two are alike for ν near k/(Lφ). Kozeny and Carman's k = φ³/(5S²) is good enough,
+    with the surface S per volume from the voxels' faces, of which a smooth surface has 2/3.
+    """
+    faces = sum(int(np.count_nonzero(np.diff(pores, axis=a))) for a in range(3))
+    surface = sum(grid.comm.allgather(faces)) / math.prod(grid.shape) * 2 / 3
+    surface += sum(
+        2 * porosity / n for n, p in zip(grid.shape, grid.periodic, strict=True) if not p
+    )
+    wanted = 8 * porosity**2 / (5 * max(surface, 1e-9) ** 2 * grid.shape[axis])
+    return float(VISCOSITIES[np.abs(np.log(VISCOSITIES / wanted)).argmin()])
+
+
 def _flow(shape: Sequence[int], axis: int, periodic: bool, viscosity: float) -> Config:
     def triple(along: Any, across: Any) -> Any:
         return tuple(along if a == axis else across for a in range(3))
@@ -123,7 +147,7 @@ def _flow(shape: Sequence[int], axis: int, periodic: bool, viscosity: float) -> 
     # Even in an empty channel as wide as the lattice, the Reynolds number stays below 0.1 and the
     # density within 3e-5. The floor keeps a tight rock's flow well above round-off.
     width = max(x, y, z)
-    force = min(max(0.8 * viscosity**2 / width**3, 1e-9 * viscosity), 1e-5 / width)
+    force = min(max(0.8 * viscosity**2 / width**3, 1e-8 * viscosity), 1e-5 / width)
     config = Config(
         size=(x, y, z),
         viscosity=viscosity,
