@@ -9,7 +9,6 @@ NOT_IN_USE = "what it belongs to is not in use"
 
 # Keys that turn on physics that we lack, unless their value is zero or off.
 LACKING = {
-    "lc_noise": "thermal noise in liquid crystals",
     "calibration_sigma": "the calibration of surface tension",
 }
 

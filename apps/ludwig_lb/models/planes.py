@@ -5,7 +5,7 @@ planes hold what it sees there. So no kernel knows of planes. Each side of a pla
 stress and flux on the face between them, which are reconciled afterwards.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -90,20 +90,23 @@ class Planes:
             ph.SlidingHalo(field, layers, order=order, transport=self._block.transport)
         )
 
-    def _slide(self, before: bool) -> list[ph.SlidingHalo]:
+    def _slide(self, swapped: Collection[Evolving]) -> list[ph.SlidingHalo]:
         """The fields are those of the last step's end, and are displaced as they were then."""
         assert self.settings
-        halos = [self._slid[field.halos[-before]] for field in self._fields]
+        halos = [self._slid[field.halos[-(field in swapped)]] for field in self._fields]
         for halo in halos:
             halo.exchange(self.settings.displacement(max(0, self._fluid.time - 1)))
         return halos
 
-    def parts(self) -> Iterator[Slab]:
-        """The parts to sweep in this step, once the ghosts of `now` and of u are filled."""
+    def parts(self, swapped: Collection[Evolving] = ()) -> Iterator[Slab]:
+        """The parts to sweep in this step, once the ghosts of `now` and of u are filled.
+
+        Of the fields that have been `swapped` already, it is `before` that slides.
+        """
         if not self.settings:
             yield Slab(ALL)
             return
-        halos, time = self._slide(before=False), self._fluid.time
+        halos, time = self._slide(swapped), self._fluid.time
         if self._u:
             self._u.exchange(self.settings.displacement(time), (0, self.settings.velocity(time), 0))
             halos.append(self._u)
@@ -117,7 +120,7 @@ class Planes:
             field.exchange(before=True)
         if not self.settings:
             return measure
-        halos = self._slide(before=True)
+        halos = self._slide(self._fields)
 
         def by_parts(x: slice) -> Array:
             found = []
@@ -140,6 +143,11 @@ class Planes:
         first = (2 * face.plane + (face.side < 0)) * 3
         for a, entry in enumerate(stress):
             lib.lb_add_up(entry, ABSENT, self.box(face, 2), self._sums + first + a)
+
+    def feel_tensor(self, face: PlaneFace, stress: Sites, origin: int = 0) -> None:
+        """As `feel`, from nine entries whose first layer is the block's layer `origin`."""
+        entries = [stress.part(3 * a).placed_at((origin, 0, 0)) for a in range(3)]
+        self.feel(face, [ffi.new("lb_array *", entry) for entry in entries])
 
     def balance(self, force: Sites) -> None:
         """Give both sides of each plane the same mean stress, so that the total force is zero."""

@@ -120,6 +120,8 @@ class FiniteDifferences(Mixture):
         self, fluid: Fluid, suspension: Suspension | None, binary: Binary, whole: bool = False
     ) -> None:
         block, method = fluid.block, binary.force_in(fluid.config)
+        if whole and method != "no_force":  # planes are then the caller's concern
+            method = binary.force_method
         noisy = binary.method == "symmetric_noise"
         count = POTENTIALS if whole or binary.has_stress(fluid.config) else 1
         self._reach = 1 + noisy  # of a flux into the potentials
@@ -136,7 +138,9 @@ class FiniteDifferences(Mixture):
             shape = (lib.MIXTURE_RING * block.threads, *block.shape[1:]) if self._ring else None
             potentials = block.private(count, self._reach, shape=shape)
         super().__init__(fluid, suspension, binary, potentials, double=True)
-        self.dynamics = Dynamics(fluid, suspension, binary, self.phi, potentials, local=self._ring)
+        self.dynamics = Dynamics(
+            fluid, suspension, binary, self.phi, potentials, self._ring, method
+        )
         self.planes = self.dynamics.planes
         assert fluid.u
         self.c.u, self.c.order, self.c.grad_mu = fluid.u.c, binary.advection_order, binary.grad_mu

@@ -16,7 +16,7 @@ from ..noise.config import Noise
 from ..operators import ABSENT, Evolving
 from ..planes import Fluxes, PlaneFace, Planes
 from .composition import Composition
-from .config import STRESS, CahnHilliard
+from .config import STRESS, CahnHilliard, ForceMethod
 from .ends import Ends
 
 ACROSS_X = (0, 3, 4)  # the entries xx, xy and xz of the stress
@@ -27,7 +27,8 @@ class Dynamics:
 
     A step is `exchange`; then for each of `planes.parts()`, once `potentials` has μ of each
     component and then any stress, `move`, `push`, and `measure` each face; then `complete`.
-    If `local`, `potentials` holds just the two layers at a face, for `measure`.
+    If `local`, `potentials` holds just the two layers at a face, for `measure`. A `method` replaces
+    that of the settings.
     """
 
     def __init__(
@@ -38,10 +39,11 @@ class Dynamics:
         field: Evolving,
         potentials: Sites,
         local: bool = False,
+        method: ForceMethod | None = None,
     ) -> None:
         self._fluid, self._suspension, self._field = fluid, suspension, field
         block, config, mobilities = fluid.block, fluid.config, settings.mobilities
-        self.method, count = settings.force_in(config), len(mobilities)
+        self.method, count = method or settings.force_in(config), len(mobilities)
         self._single = single = settings if isinstance(settings, Composition) else None
         self._grad_mu = single.grad_mu if single else ZERO
         self.force = None if self.method == "no_force" else fluid.force_field(overwritten=True)
@@ -108,7 +110,7 @@ class Dynamics:
             flows.append(
                 (flow, ffi.new("lb_array *", self._fluxes.own[face].part(n).placed_at(corner)))
             )
-        entries = [self.stress.part(e) for e in ACROSS_X] if self.force else []
+        entries = [self.stress.part(e) for e in ACROSS_X if self.method == "stress_divergence"]
         return flows, [ffi.new("lb_array *", entry.placed_at(origin)) for entry in entries]
 
     def state(self) -> list[Sites]:
@@ -174,7 +176,7 @@ class Dynamics:
         self._show()
         if self._fluxes:
             self._fluxes.reconcile(field.now)
-            if self.force:
+            if self.force and self.method == "stress_divergence":
                 self.planes.balance(self.force)
         if self.force and self.method == "phi_gradmu_correction":
             fluid.add_uniform_force(operators.fluid_total(fluid, self.force) / -self._volume())

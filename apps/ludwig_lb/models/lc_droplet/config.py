@@ -41,7 +41,7 @@ class LiquidCrystalEmulsion(Physics):
         return [*self.binary.quantities(), *self.crystal.quantities()]
 
     def needs(self) -> Needs:
-        return self.binary.needs() | self.crystal.needs() | Needs(doubles=3)
+        return replace(self.binary.needs() | self.crystal.needs() | Needs(doubles=3), shear=True)
 
     def starting_files(self) -> Mapping[str, str]:
         return {**self.binary.starting_files(), **self.crystal.starting_files()}

@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 from ...fluid.d3q19 import Array
 from ...fluid.fluid import Fluid
 from ..binary.model import FiniteDifferences
 from ..liquid_crystal.model import BerisEdwards
-from ..operators import STENCILS
+from ..operators import ALL, STENCILS
+from ..planes import Planes
 from ..reports import energy_lines
 from ._native import ffi, lib
 from .config import LiquidCrystalEmulsion
@@ -25,7 +27,7 @@ class Emulsion(BerisEdwards):
         self.mixture = FiniteDifferences(fluid, None, binary, whole=True)
         self.phi = self.fields["phi"] = self.mixture.phi
         self._gradient = self.block.private(3, 1)  # of φ; before that, the divergence of Q
-        self._grown = self.block.box(grown=1)
+        self.planes = Planes(fluid, self.q, self.phi)
         coupling = {
             "stencil": STENCILS[binary.gradient],
             "kappa": binary.kappa,
@@ -48,18 +50,32 @@ class Emulsion(BerisEdwards):
         mixture, composition = self.mixture, self.c.composition
         mixture.exchange()
         self.prepare(time)
-        mixture.find_potentials()
-        self.find_divergence(self._gradient, self._grown)
         q, mu = self.q.now.pointer, mixture.potentials.pointer
-        lib.lc_couple(self._coupling, self.phi.now.pointer, q, mu, self._grown)
-        mixture.transport()
+        for part in self.planes.parts():
+            grown = self.block.box(part.x, grown=1)
+            mixture.find_potentials(part.x)
+            self.find_divergence(self._gradient, grown)
+            lib.lc_couple(self._coupling, self.phi.now.pointer, q, mu, grown)
+            mixture.sweep(part.x)
+            for face in part.faces:
+                mixture.dynamics.measure(face)
+        mixture.swap()
         composition.phi, composition.next_phi = self.phi.before.c, self.phi.now.c
         self.step.body_force = [{"part": [0.0] * lib.LB_SUM_PARTS}] * 3
-        self.sweep()
+        self.sweep_parts(swapped=[self.phi])
         composition.phi = composition.next_phi
         self.complete()
         if self.velocity:
             self._balance()
+
+    def sweep(self, x: slice = ALL) -> None:
+        if self.planes.settings:  # another part has had the gradient of the layers at a plane
+            self._differentiate(self.block.box(x, grown=1))
+        super().sweep(x)
+
+    def _differentiate(self, box: Any) -> None:
+        """Find the gradient of `phi.before` in an `lb_box`."""
+        lib.lc_couple(self._coupling, self.phi.before.pointer, ffi.NULL, ffi.NULL, box)
 
     def _balance(self) -> None:
         """The body force is no divergence, so its total must be taken back or given to solids."""
@@ -74,12 +90,11 @@ class Emulsion(BerisEdwards):
         return [*self.mixture.scalars(), *super().scalars()]
 
     def energies(self) -> list[str]:
-        self.phi.exchange(before=True)
-        lib.lc_couple(self._coupling, self.phi.before.pointer, ffi.NULL, ffi.NULL, self.block.box())
         self.c.composition.phi = self.phi.now.c
         self.prepare_energy()
 
         def density(x: slice) -> Array:
+            self._differentiate(self.block.box(x))
             return self.mixture.free_energy(x) + self.energy(x)[..., 2]
 
-        return energy_lines(self.fluid, None, density)
+        return energy_lines(self.fluid, None, self.planes.reported(density))

@@ -131,6 +131,7 @@ class LiquidCrystal(Physics):
     dielectric_anisotropy: float = 0.0  # 12π ε
     electric_field: Vector = ZERO
     electric_frequency: float = 0.0
+    noise: bool = False  # whether Q fluctuates, at the temperature of the run's `Noise`
     gradient: Stencil = "3d_7pt_fluid"
     advection_order: int = 1
     force_method: Coupling = "stress_divergence"
@@ -155,7 +156,8 @@ class LiquidCrystal(Physics):
         return QUANTITIES
 
     def needs(self) -> Needs:
-        return Needs(velocity=True, doubles=2 * 5 + 3 + 6 * self.relaxed + 3 * bool(self.zeta2))
+        doubles = 2 * 5 + 3 + 6 * self.relaxed + 3 * bool(self.zeta2)
+        return Needs(velocity=True, doubles=doubles, shear=True, noise=self.noise)
 
     def starting_files(self) -> Mapping[str, str]:
         return {"q": "lc_q_initialisation"} if self.initial.kind == "from_file" else {}

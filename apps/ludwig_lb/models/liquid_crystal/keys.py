@@ -25,7 +25,7 @@ KEYS = file_keys("q") | names("""
     lc_anchoring_method lc_wall_anchoring lc_coll_anchoring lc_wall_anchoring_w1
     lc_wall_anchoring_w2 lc_coll_anchoring_w1 lc_coll_anchoring_w2 lc_anchoring_strength
     lc_anchoring_strength_2 lc_anchoring_strength_wall lc_anchoring_strength_colloid
-    lc_wall_fixed_orientation
+    lc_wall_fixed_orientation lc_noise
 """)
 
 
@@ -80,6 +80,7 @@ def read_crystal(text: Input, config: Config, gamma_key: str) -> LiquidCrystal:
         dielectric_anisotropy=text.real("lc_dielectric_anisotropy"),
         electric_field=text.vector("electric_e0"),
         electric_frequency=text.real("electric_e0_frequency"),
+        noise=text.switch("lc_noise", ("1",)),
         gradient=text.choice(gradient_key, STENCILS, STENCILS[0]),
         advection_order=text.whole("fd_advection_scheme_order", 1),
         force_method=text.choice("fe_force_method", COUPLINGS, COUPLINGS[0]),
@@ -90,6 +91,8 @@ def read_crystal(text: Input, config: Config, gamma_key: str) -> LiquidCrystal:
     if not crystal.anchored and (any(config.walls.axes) or config.porous or config.colloids):
         reason = "ignores solids, so nothing is anchored; use 3d_7pt_solid or s7_anchoring"
         text.warn(gradient_key, reason)
+    if crystal.relaxed and text.whole("N_LE_plane"):
+        text.warn("fe_force_method", "has no effect: planes need the divergence of the stress")
     if not crystal.dielectric_anisotropy:
         idle(text, ["electric_e0"], "has no effect while lc_dielectric_anisotropy is 0")
     return crystal

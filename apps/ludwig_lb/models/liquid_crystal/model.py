@@ -1,6 +1,8 @@
 """The order parameter Q of a liquid crystal, and what it does to the flow and the particles."""
 
 import math
+from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,8 +14,11 @@ from ...fluid.d3q19 import Array
 from ...fluid.fluid import Fluid
 from ...fluid.statistics import summarise
 from ..model import Model
-from ..operators import ALL, STENCILS, Evolving
+from ..noise.config import Noise
+from ..operators import ALL, STENCILS, Evolving, add_noise
+from ..planes import Planes
 from ..reports import energy_line
+from ..shear.config import LeesEdwards
 from ..velocity import Velocity
 from ._native import ffi, lib
 from .config import LEAST_REDSHIFT, LiquidCrystal
@@ -24,6 +29,16 @@ from .textures import Texture
 RING_BYTES = 320_000  # of a thread's stresses, which should stay in the second-level cache
 LEAST_STRIP = 16  # rows: each strip also works out the stress of the two rows beside it
 IN_PARTICLES = 1e-5  # what Ludwig's files hold for each entry of Q at covered sites
+# Five orthonormal tensors that are symmetric and traceless, each as a column of Q's entries.
+BASIS = math.sqrt(0.5) * np.array(
+    [
+        [-math.sqrt(1 / 3), 1, 0, 0, 0],
+        [0, 0, 1, 0, 0],
+        [0, 0, 0, 1, 0],
+        [-math.sqrt(1 / 3), -1, 0, 0, 0],
+        [0, 0, 0, 0, 1],
+    ]
+)
 
 
 class BerisEdwards(Model):
@@ -42,6 +57,8 @@ class BerisEdwards(Model):
     ) -> None:
         super().__init__(fluid, suspension, crystal.quantities())
         block, config = self.block, fluid.config
+        if LeesEdwards.of(config):  # only a stress can be carried across planes
+            crystal = replace(crystal, force_method="stress_divergence")
         self.crystal, self.redshift = crystal, crystal.redshift
         self.q = self.fields["q"] = Evolving(block, "q", lib.LC_ENTRIES, 2)
         constants = {
@@ -71,6 +88,9 @@ class BerisEdwards(Model):
             self._repeat_faults()
         if config.hydrodynamics:
             self._couple()
+        self.planes = Planes(fluid, *filter(None, (self.q, self.flexure)))
+        if self.planes.faces:
+            self._at_face = block.private(9, shape=(2, *block.shape[1:]))
 
     def _repeat_faults(self) -> None:
         """Treat the particles as Ludwig does: see `LiquidCrystal.departures`."""
@@ -117,7 +137,7 @@ class BerisEdwards(Model):
 
     def advance(self, time: int) -> None:
         self.prepare(time)
-        self.sweep()
+        self.sweep_parts()
         self.complete()
 
     def prepare(self, time: int) -> None:
@@ -132,9 +152,22 @@ class BerisEdwards(Model):
         if self.crystal.redshift_update:
             self._update_redshift()
         if self.flexure:
-            lib.lc_evaluate(self.c, lib.LC_FLEXURE, self.flexure.now.pointer, self._owned)
+            for part in self.planes.parts():
+                box = self.block.box(part.x)
+                lib.lc_evaluate(self.c, lib.LC_FLEXURE, self.flexure.now.pointer, box)
             self.flexure.exchange()
         self.step.next = self.q.before.pointer[0]
+
+    def sweep_parts(self, swapped: Collection[Evolving] = ()) -> None:
+        """Collective: `sweep` the whole block. The flux of Q across planes needs no repair."""
+        for part in self.planes.parts(swapped):
+            self.sweep(part.x)
+            for face in part.faces:
+                out = ffi.new("lb_array *", self._at_face.placed_at((face.lower, 0, 0)))
+                lib.lc_evaluate(self.c, lib.LC_STRESS, out, self.planes.box(face, 2))
+                self.planes.feel_tensor(face, self._at_face, face.lower)
+        if self.planes.settings:
+            self.planes.balance(self.fluid.force_field(overwritten=True))
 
     def sweep(self, x: slice = ALL) -> None:
         """The force and the next Q, in `q.before`, on the planes `x`."""
@@ -152,6 +185,9 @@ class BerisEdwards(Model):
             if self.suspension and not self._ignores_solids:
                 self._push(self.suspension)
         self.q.swap()
+        if self.crystal.noise and (bath := Noise.of(self.fluid.config)):
+            size = math.sqrt(2.0 * self.crystal.rotational_diffusion * bath.temperature)
+            add_noise(self.fluid, size * BASIS, self.q.now)
         if self._relaxed:
             self._look_at(self.q.before)
             lib.lc_evaluate(self.c, lib.LC_RELAXED, self._relaxed.pointer, self._owned)
@@ -176,7 +212,8 @@ class BerisEdwards(Model):
     def _update_redshift(self) -> None:
         """Rescale the lattice to the length at which this texture has the least energy."""
         sums = ffi.new("lb_sum[2]")
-        lib.lc_sum_distortion(self.c, self._owned, sums)
+        for part in self.planes.parts():
+            lib.lc_sum_distortion(self.c, self.block.box(part.x), sums)
         twist, square = self.block.exact_total(sums)
         best = -2.0 * self.crystal.q0 * twist / square if square else 0.0
         if abs(best) >= LEAST_REDSHIFT:
@@ -216,8 +253,7 @@ class BerisEdwards(Model):
         self.redshift = constants
 
     def prepare_energy(self) -> None:
-        """Collective: get ready for `energy`. As in Ludwig, the derivatives are the last step's."""
-        self.q.exchange(before=True)
+        """Get ready for `energy`. As in Ludwig, the derivatives are the last step's."""
         self._set_field(self.fluid.time, on=self.fluid.stepped or self.crystal.anchored)
         self._look_at(self.q.before)
 
@@ -230,7 +266,7 @@ class BerisEdwards(Model):
     def energies(self) -> list[str]:
         fluid, walls = self.fluid, np.flatnonzero(self.fluid.config.walls.axes)
         self.prepare_energy()
-        bulk, elastic, whole = summarise(fluid, self.energy)
+        bulk, elastic, whole = summarise(fluid, self.planes.reported(self.energy))
         if walls.size:
             title = "f_s1 fs_s2 redshift"
             rest = [*self._surfaces.wall_energies(self.q.now, int(walls[-1])), self.redshift]

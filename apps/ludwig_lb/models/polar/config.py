@@ -40,7 +40,7 @@ class PolarFluid(Physics):
         return [Quantity("p", 3, halo=2, tags=("Px ", "Py ", "Pz "))]
 
     def needs(self) -> Needs:
-        return Needs(velocity=True, doubles=2 * 3 + 9 + 3)
+        return Needs(velocity=True, doubles=2 * 3 + 9 + 3, shear=True)
 
     def starting_files(self) -> Mapping[str, str]:
         return {"p": "polar_active_initialisation"} if self.initial == "from_file" else {}

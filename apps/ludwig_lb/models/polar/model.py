@@ -10,6 +10,7 @@ from ...fluid.fluid import Fluid
 from ...fluid.initial import Coordinates
 from ..model import Model
 from ..operators import ALL, STENCILS, Evolving, stress_force
+from ..planes import Planes
 from ..reports import energy_lines
 from ..velocity import Velocity
 from ._native import ffi, lib
@@ -24,6 +25,7 @@ class LeslieEricksen(Model):
         block, config = self.block, fluid.config
         self.polar = polar
         self.p = self.fields["p"] = Evolving(block, "p", 3, 2)
+        self.planes = Planes(fluid, self.p)
         right = not config.match_ludwig
         self.velocity = Velocity(fluid, suspension if right else None, sliding=right)
         constants = {
@@ -63,7 +65,13 @@ class LeslieEricksen(Model):
         self.velocity.start()
         self.p.exchange()
         self.velocity.wait()
-        self.sweep()
+        for part in self.planes.parts():
+            self.sweep(part.x)
+            for face in part.faces:
+                assert self.stress
+                self.planes.feel_tensor(face, self.stress)
+        if self.stress:
+            self.planes.balance(self._force)
         self.velocity.release()
         self.p.swap()
 
@@ -76,8 +84,7 @@ class LeslieEricksen(Model):
         lib.polar_advance(self.c, now, self.p.before.pointer, block.box(x), self.fluid.tally)
 
     def energies(self) -> list[str]:
-        self.p.exchange(before=True)
-        return energy_lines(self.fluid, self.suspension, self._energy)
+        return energy_lines(self.fluid, self.suspension, self.planes.reported(self._energy))
 
     def _energy(self, x: slice) -> Array:
         """The free energy density. As in Ludwig, the gradient is the last step's."""
