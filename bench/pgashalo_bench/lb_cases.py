@@ -113,5 +113,5 @@ CASES = {
     "lc": Case(BLUE_PHASE, ludwig=True),
     "noise": Case("lb_fluctuations yes; temperature 0.00002", ludwig=True),
     "shear": Case(BINARY + PLANES, ludwig=True),
-    # "electro": Case(OSMOSIS, ludwig=True, afresh=True),
+    "electro": Case(OSMOSIS, ludwig=True, afresh=True),
 }

@@ -20,7 +20,7 @@ from ludwig_lb.models.electro import initial
 from ludwig_lb.models.electro._native import ffi, lib
 from ludwig_lb.models.electro.colloids import ChargedColloids
 from ludwig_lb.models.electro.config import MOST_SUBSTEPS, Electrolyte
-from ludwig_lb.models.electro.potential import Potential, copy_edges
+from ludwig_lb.models.electro.potential import Potential
 from ludwig_lb.models.model import Model
 from ludwig_lb.models.operators import Evolving, velocity_halo
 from ludwig_lb.models.reports import energy_lines
@@ -83,12 +83,12 @@ class Electrokinetics(Model):
         assert self._colloids and self.fluid.config.colloids
         rebuilt = time % self.fluid.config.colloids.rebuild_every == 0
         if rebuilt:
-            self._exchange_ions()
+            self.ions.exchange()
         self._colloids.charge(self.ions.now if rebuilt else None)
 
     def advance(self, time: int) -> None:
         self._u_halo.start()
-        self._exchange_ions()
+        self.ions.exchange()
         self._u_halo.wait()
         self._evolve(time)
 
@@ -97,10 +97,6 @@ class Electrokinetics(Model):
         if self.fluid.config.hydrodynamics or self._colloids:
             self._find_force()
         self._move_ions(time)
-
-    def _exchange_ions(self) -> None:
-        self.ions.exchange()
-        copy_edges(self.block, self.ions.now)
 
     def _find_force(self) -> None:
         """The force on a colloid's site is the colloid's, and that on a wall's is the wall's."""
@@ -120,7 +116,7 @@ class Electrokinetics(Model):
         ions, findings = self.ions, ffi.new("electro_findings *")
         for done in range(1, self.substeps + 1):
             if done > 1:
-                self._exchange_ions()
+                self.ions.exchange()
             watch = done == self.substeps and self.electrolyte.turnover > 0
             following, fraction = ions.before.pointer, 1.0 / self.substeps
             lib.electro_move_ions(
@@ -239,9 +235,9 @@ class ElectricMixture(Electrokinetics):
                     "is not above 0; bring electrokinetics_epsilon1 and 2 closer"
                 )
         mixture.find_potentials()
-        self._exchange_ions()
+        self.ions.exchange()
         self._evolve(time)
-        self._exchange_ions()
+        self.ions.exchange()
         lib.electro_add_to_mu(self.c, self._grown)
         mixture.transport()
 
