@@ -29,7 +29,8 @@ NEED_MATCH = {
     "own-squirmers",  # C
     *("own-hybrid-cell", "own-sphere-at-wall"),  # D
     *(f"serial-chol-{name}" for name in ("n01", "n02", "st1", "st2")),
-    *("serial-elec-do1", "serial-elec-do2", "serial-elec-dr1"),  # F
+    *("serial-elec-do1", "serial-elec-do2", "serial-elec-dr1", "own-solvation-walls"),  # F
+    "serial-poly-st1",  # F, with the noise of a fluid whose density is not 1
 }
 
 

@@ -75,3 +75,11 @@ def test_the_cases_are_the_reference_timing_inputs(tmp_path):
 def test_mistakes_are_named(options, words):
     job = mpirun(2, *QUICK, *options, check=False)
     assert job.returncode and words in job.stderr and "Traceback" not in job.stderr
+
+
+@pytest.mark.slow
+def test_the_poisson_solver_is_timed_on_the_right_answer():
+    command = "pgashalo-bench", "poisson", "--edges", 5, 8, "--repeats", 2, "--json"
+    rows = json.loads(mpirun(2, *command).stdout)["rows"]
+    assert [row["edge"] for row in rows] == [5, 8] and max(row["error"] for row in rows) < 1e-13
+    assert min(row["over_least"] for row in rows) == 1

@@ -27,7 +27,7 @@ OWN = """
     solver_type solver_stencil maxits multisteps diffacc
 """
 KEYS = {*TOLERANCES, *file_keys("psi"), *(STEM + name for name in OWN.split())} | names("""
-    temperature electric_e0 electric_e0_frequency freq_psi_resid
+    electric_e0 electric_e0_frequency freq_psi_resid
     electrosymmetric_delta_mu0 electrosymmetric_delta_mu1
 """)
 STABLE = 2.0  # the fastest rate at which an explicit step can relax a charge

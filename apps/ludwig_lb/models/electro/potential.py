@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import pgashalo as ph
-from ludwig_lb.fluid.block import Block, Sites
+from ludwig_lb.fluid.block import Block
 from ludwig_lb.fluid.d3q19 import Array
 from ludwig_lb.models.electro import krylov
 from ludwig_lb.models.electro._native import lib
@@ -32,7 +32,7 @@ class Potential:
         self._applied = np.where(block.grid.periodic, electrolyte.applied_field, 0.0)
         layers = electrolyte.reach
         self.chi, field = block.shared("psi", 1, layers)
-        self._halo = block.halo(field, stencil="box" if layers > 1 else "star")
+        self._halo = block.halo(field, stencil="box" if layers > 1 else "star", boundary="edge")
         c.chi, c.applied = self.chi.c, self._applied.tolist()
         self._work = self.chi
         if electrolyte.contrast:
@@ -54,7 +54,6 @@ class Potential:
 
     def exchange(self) -> None:
         self._halo.exchange()
-        copy_edges(self._block, self.chi)
 
     def solve(self, time: int) -> None:
         """Find χ, ghosts included, from the ions and from φ with its ghosts."""
@@ -112,16 +111,3 @@ class Potential:
                 f"permittivity leaves {abs(excess) / sources:.1e} of the sources unbalanced; "
                 "ours, without --match-ludwig, always has a solution"
             )
-
-
-def copy_edges(block: Block, sites: Sites) -> None:
-    """Give the ghosts beyond a closed end the values of the nearest layer inside."""
-    for axis in range(3):
-        if not (block.grid.periodic[axis] or block.empty):
-            layers = np.moveaxis(sites.data, 1 + axis, 0)
-            first = sites.depth[axis] - block.origin[axis]
-            last = first + block.grid.shape[axis] - 1
-            if first > 0:
-                layers[:first] = layers[first]
-            if last + 1 < len(layers):
-                layers[last + 1 :] = layers[last]

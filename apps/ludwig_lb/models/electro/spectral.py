@@ -42,7 +42,7 @@ class InverseLaplacian:
         grid = field.grid
         self._shape, self._periodic = grid.shape, grid.periodic
         self._grids: list[ph.Grid] = []
-        self.moves: list[ph.Redistribution] = []
+        self._moves: list[ph.Redistribution] = []
         self._passes: list[Pass] = []
 
         left = [axis for axis in (2, 1, 0) if grid.shape[axis] > 1]
@@ -52,7 +52,7 @@ class InverseLaplacian:
                 source, field = field, self._regrouped(field, left)
                 there = ph.Redistribution(source, field, transport=transport)
                 moves = there, ph.Redistribution(field, source, transport=transport)
-                self.moves += moves
+                self._moves += moves
                 axes = _uncut(field.grid, left)
             self._passes.append(Pass(axes, list(_pieces(field, axes)), moves))
             if not (left := left[len(axes) :]):
@@ -109,7 +109,7 @@ class InverseLaplacian:
                 values[...] = result
 
     def close(self) -> None:
-        for made in (*self.moves, *self._grids):
+        for made in (*self._moves, *self._grids):
             made.close()
 
 
