@@ -78,7 +78,10 @@ def laplacians():
             assert np.array_equal(part, whole[mine]), (shape, procs)
 
 
-@pytest.mark.parametrize("ranks", [3, pytest.param(8, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize(
+    "ranks",
+    [2, pytest.param(3, marks=pytest.mark.slow), pytest.param(8, marks=pytest.mark.thorough)],
+)
 def test_the_poisson_solver_is_exact_on_any_box_and_partition(ranks):
     on_ranks(ranks, laplacians)
 
@@ -213,6 +216,7 @@ def test_screening_permittivity_and_solvation(tmp_path):
     on_ranks(1, small_checks, cwd=tmp_path)
 
 
+@pytest.mark.slow
 def test_the_double_layer_and_the_flow_through_a_slit():
     on_ranks(1, steady_states)
 

@@ -117,5 +117,6 @@ def test_the_ewald_sum():
     on_ranks(2, dipoles)
 
 
+@pytest.mark.slow
 def test_subgrid_particles():
     on_ranks(2, subgrid_particles)
