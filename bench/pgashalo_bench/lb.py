@@ -49,7 +49,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="CASE",
         help=f"in place of scaling, time some or all of: {', '.join(CASES)}",
     )
-    add("--ludwig", metavar="COMMAND", help="starts Ludwig on as many ranks: 'mpirun -n 2 /L.exe'")
+    add(
+        "--ludwig",
+        action="append",
+        metavar="COMMAND",
+        help="starts Ludwig on as many ranks: 'mpirun -n 2 /L.exe'; of several, the fastest counts",
+    )
     add("--lbmpy", metavar="PYTHON", help="an interpreter that has lbmpy")
     add("--peer-runs", type=repetitions, default=2, help="Ludwig's, of which the best counts")
     add_output_arguments(parser)
@@ -160,7 +165,8 @@ def peers(case: Case, edge: int, args: argparse.Namespace) -> dict[str, float]:
         if world.rank == 0 and args.ludwig and case.ludwig:
             with tempfile.TemporaryDirectory(dir=".") as folder:
                 Path(folder, "input").write_text(case.text(edge))
-                runs = [run_ludwig(args.ludwig, Path(folder), cores) for _ in range(args.peer_runs)]
+                commands = args.ludwig * args.peer_runs
+                runs = [run_ludwig(command, Path(folder), cores) for command in commands]
             seconds, memory = min(runs)
             found |= {"ludwig": edge**3 / seconds / 1e6, "ludwig_MB": memory / MEGABYTE}
         if world.rank == 0 and args.lbmpy and case is PERIODIC:

@@ -10,6 +10,7 @@ LONGEST = "serial-ah01-125"  # 10,000 steps
 OWN = [f"{tier}/own-*" for tier in TIERS]
 
 
+@pytest.mark.kernels
 def test_our_cases(tmp_path):
     check_cases(cases(*OWN), tmp_path, 2)
 

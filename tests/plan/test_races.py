@@ -92,6 +92,7 @@ def delayed_ranks(transports, steps):
 
 
 @pytest.mark.parametrize("ranks", [2, 3])
+@pytest.mark.cores
 def test_delayed_ranks(ranks):
     on_ranks(ranks, delayed_ranks, TRANSPORTS, 40, env=JITTER)
 
@@ -238,6 +239,7 @@ def test_other_threads_make_no_mpi_call_that_the_thread_level_forbids():
         pytest.param("p2p", 10_000, marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.cores
 def test_soak(transport, count):
     command = ("pgashalo", "check", "--soak", count, "--transport", transport)
     lines = mpirun(2, *command, timeout=400).stdout.splitlines()
