@@ -11,7 +11,7 @@ PYTEST := $(VENV)/bin/pytest --numprocesses auto --dist worksteal
 C_SOURCES := $(shell find csrc apps pgashalo -name '*.[ch]') csrc/build.py setup.py
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -g1 -O1
 
-.PHONY: demo test test-slow test-all sanitize sanitized lint setup setup-slow build clean
+.PHONY: demo test test-slow test-all soak sanitize sanitized lint setup setup-slow build clean
 
 demo: build
 	$(VENV)/bin/mpiexec -n 2 $(VENV)/bin/ludwig-lb examples/shear-layer/input
@@ -25,6 +25,12 @@ test-slow: setup-slow
 # Also what CI leaves out: the tests marked `thorough`, and each reference case on each rank count.
 test-all: setup-slow
 	$(PYTEST) -m "not huge" --all-ranks $(ARGS)
+
+# Checked exchanges over RMA with random delays: ten million on one node, a million between two hosts.
+soak: export PGASHALO_JITTER := 4.1e-6
+soak: build
+	mpiexec -n 2 pgashalo check --transport rma --soak 10000000
+	tests/two-hosts 1 pgashalo check --transport rma --soak 1000000
 
 # The tests marked `kernels`, on a copy of the packages whose C is instrumented.
 sanitize: sanitized

@@ -210,6 +210,8 @@ typedef struct {
     ph_channel channel;
     bool offers, fetches; /* that direction is too long for a frame, and goes by Get */
     bool receipt_due;     /* the other rank has yet to say that it has fetched */
+    bool near, unaided;   /* within the node; and a Get there needs no help from its target */
+    uint64_t earlier;     /* where the frames of earlier exchanges end */
     int64_t their_buffer, their_half, leave_at;
 } ph_rma;
 
@@ -223,7 +225,7 @@ typedef struct {
      * is zero, which both ends must agree on, the link sits the exchange out. */
     bool sized;
     uint64_t epoch; /* counts the starts */
-    int64_t send_bytes, receive_bytes, send_part, receive_part;
+    int64_t send_bytes;
     ph_handle *request; /* one for each part, the receives first */
     int32_t receives, requests, completed, tag;
     ph_handle comm;
@@ -235,11 +237,18 @@ typedef struct {
 /* Complete what a link by RMA has under way. Its other end must be in MPI. */
 void ph_close_rma(ph_link *link);
 
+/* What MPI moves at once. It lies in a buffer, or in an array that needs no packing. */
+typedef struct {
+    ph_place place;
+    int64_t bytes;
+} ph_part;
+
 /* A link's moves, for arrays of certain strides. */
 typedef struct {
     ph_link *link;
     ph_moves unpack;
-    ph_place outbox, inbox; /* the packed data, or an array that needs no packing */
+    const ph_part *outbox, *inbox;
+    int32_t parts_out, parts_in;
     ph_moves send, receive, pack_spare, unpack_spare; /* the direct copies, and their stand-ins */
 } ph_leg;
 

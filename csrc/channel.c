@@ -89,8 +89,8 @@ static void put(ph_channel *channel, int64_t blocks, int32_t *error) {
     channel->put[newest].end = channel->sent += (uint64_t)blocks;
 }
 
-static void release(ph_channel *channel, int32_t *error) {
-    while (channel->requests &&
+void channel_release(ph_channel *channel, uint64_t position, int32_t *error) {
+    while (channel->released < position &&
            window_test(channel->window, &channel->put[channel->oldest].request, error)) {
         channel->released = channel->put[channel->oldest].end;
         channel->oldest = (channel->oldest + 1) % PH_CHANNEL_REQUESTS;
@@ -105,7 +105,7 @@ INLINE bool fits(const ph_channel *channel, int64_t bytes) {
 }
 
 bool channel_is_free(ph_channel *channel, int64_t bytes, int32_t *error) {
-    if (!fits(channel, bytes)) release(channel, error);
+    if (!fits(channel, bytes)) channel_release(channel, channel->sent, error);
     return fits(channel, bytes);
 }
 
@@ -150,7 +150,7 @@ void channel_send(ph_channel *channel, const void *head, int64_t head_bytes, con
 
 bool channel_settle(ph_channel *channel, int manner, int32_t *error) {
     const bool left = channel->window->departure == PH_AT_ONCE || urge(channel, manner, error);
-    release(channel, error);
+    channel_release(channel, channel->sent, error);
     return left && !channel->requests;
 }
 

@@ -12,6 +12,8 @@ HIDDEN bool channel_is_free(ph_channel *channel, int64_t bytes, int32_t *error);
 /* Send `head`, which is shorter than a block, and then `body`, as one frame. */
 HIDDEN void channel_send(ph_channel *channel, const void *head, int64_t head_bytes,
                          const char *body, int64_t bytes, int32_t *error);
+/* Complete the requests of the blocks before `position`, as far as that goes. */
+HIDDEN void channel_release(ph_channel *channel, uint64_t position, int32_t *error);
 /* Push along what was sent, and say whether all of it has left. */
 HIDDEN bool channel_settle(ph_channel *channel, int manner, int32_t *error);
 /* Complete all that was sent at the other end, which must be in MPI. */

@@ -226,6 +226,11 @@ INLINE bool is_complete(const lane *way, const post *frame, bool all_have_left) 
            (frame->number <= way->acknowledged || (all_have_left && !frame->piece.bytes));
 }
 
+static void retire_frames(ph_segment *segment, lane *way, bool all_have_left) {
+    fifo *frames = &way->list[FRAMES];
+    while (frames->oldest && is_complete(way, frames->oldest, all_have_left)) retire(segment, frames);
+}
+
 /* Returns whether anything moved. The lane stays active while it has something to look after. */
 static bool advance_lane(ph_segment *segment, lane *way, int manner) {
     const int64_t posts = segment->posts;
@@ -238,9 +243,7 @@ static bool advance_lane(ph_segment *segment, lane *way, int manner) {
     const bool sent = send_frames(segment, way);
     if (way->owes_receipt && way->has_inbox) send_frame(segment, way, &(post){0});
     const bool all_have_left = channel_settle(&way->channel, manner, error_of(segment));
-    for (fifo *frames = &way->list[FRAMES];
-         frames->oldest && is_complete(way, frames->oldest, all_have_left);)
-        retire(segment, frames);
+    retire_frames(segment, way, all_have_left);
     ask(segment, way, manner);
     way->active = !all_have_left || way->asked_in || way->list[READS].oldest ||
                   way->list[PUTS].oldest || way->list[FRAMES].oldest;
@@ -270,7 +273,10 @@ bool lanes_advance(ph_operation *operation, int manner) {
     bool moved = false;
     for (int rank = 0; all->receipts && rank < operation->site->ranks; rank++)
         moved |= drain(segment, &all->lane[rank]);
-    if (manner & NO_MPI) return moved;
+    if (manner & NO_MPI) {
+        FOR_ACTIVE(way, segment) retire_frames(segment, way, false);
+        return moved;
+    }
     lane *due = NULL;
     for (lane **link = &all->active, *way; (way = *link);) {
         moved |= advance_lane(segment, way, manner);
@@ -366,6 +372,13 @@ int lanes_post(ph_segment *segment, int64_t rank, const ph_piece *piece, int64_t
 /* ---- What the waits want to know ---- */
 
 bool lanes_want_flush(const ph_segment *segment) { return segment->lanes->flush_wanted; }
+
+bool lanes_can_wait(const ph_segment *segment) {
+    FOR_ACTIVE(way, segment)
+        if (way->owes_receipt || way->unsent || way->channel.window->departure != PH_AT_ONCE)
+            return false;
+    return true;
+}
 
 bool lanes_are_reading(const ph_segment *segment) {
     FOR_ACTIVE(way, segment)

@@ -9,17 +9,14 @@
 static void open_link(ph_plan *plan, const ph_leg *leg) {
     ph_link *link = leg->link;
     int32_t *error = &plan->operation.mpi_error, count = 0;
-    char *inbox = inbox_of(plan, leg);
-    const char *outbox = outbox_of(plan, leg);
-    const int64_t sending = bytes_to_send(plan, leg);
-    for (int64_t at = 0; !at || at < link->receive_bytes; at += link->receive_part)
-        link->request[count++] = mpi_receive(link->comm, link->rank, link->tag, inbox + at,
-                                             least(link->receive_part, link->receive_bytes - at), error);
+    for (const ph_part *part = leg->inbox; part < leg->inbox + leg->parts_in; part++)
+        link->request[count++] = mpi_receive(link->comm, link->rank, link->tag,
+                                             part_at(plan, leg, part), part->bytes, error);
     link->receives = count;
     jitter();
-    for (int64_t at = 0; !at || at < sending; at += link->send_part)
-        link->request[count++] = mpi_send(link->comm, link->rank, link->tag, outbox + at,
-                                          least(link->send_part, sending - at), error);
+    for (const ph_part *part = leg->outbox; part < leg->outbox + leg->parts_out; part++)
+        link->request[count++] = mpi_send(link->comm, link->rank, link->tag, part_at(plan, leg, part),
+                                          bytes_to_send(plan, leg, part), error);
     link->requests = count;
     link->completed = 0;
     link->todo = UNPACK | SEND;

@@ -15,16 +15,19 @@
 
 /* Most MPIs serve a Get only while its target is in an MPI call. So a rank that has its own data
  * stays until the neighbour has fetched, but not for good: the neighbour may be in a collective
- * that needs this rank. It stays this long, plus the time of a slow network for the data. */
+ * that needs this rank. It stays this long, plus the time of a slow network for the data. If its own
+ * Get was complete at once, this MPI needs no such help. */
 enum { COURTESY_NS = 2000000, SLOW_NS_PER_BYTE = 10 };
+
+enum { SHORT_PUT = 32 << 10 }; /* bytes that every MPI sends without a handshake, or by itself */
 
 static void post(ph_plan *plan, const ph_leg *leg) {
     ph_rma *rma = leg->link->rma;
     int32_t *error = &plan->operation.mpi_error;
-    const int64_t bytes = rma->offers ? 0 : bytes_to_send(plan, leg);
+    const int64_t bytes = rma->offers ? 0 : bytes_to_send(plan, leg, leg->outbox);
     if (!channel_is_free(&rma->channel, bytes, error)) return;
     if (rma->offers) window_sync(rma->channel.window); /* shows the packed data to a Get */
-    channel_send(&rma->channel, NULL, 0, outbox_of(plan, leg), bytes, error);
+    channel_send(&rma->channel, NULL, 0, part_at(plan, leg, leg->outbox), bytes, error);
     leg->link->todo &= ~POST;
 }
 
@@ -33,7 +36,9 @@ static void open_link(ph_plan *plan, const ph_leg *leg) {
     link->todo = POST | MEET | UNPACK | SEND | (link->rma->fetches ? THANK : 0);
     link->requests = link->completed = 0;
     link->rma->leave_at = 0;
+    link->rma->earlier = link->rma->channel.sent;
     post(plan, leg);
+    channel_release(&link->rma->channel, link->rma->earlier, &plan->operation.mpi_error);
 }
 
 static bool has_receipt(ph_rma *rma) {
@@ -41,28 +46,35 @@ static bool has_receipt(ph_rma *rma) {
     return !rma->receipt_due;
 }
 
+static void fetch(ph_plan *plan, const ph_leg *leg) {
+    ph_link *link = leg->link;
+    ph_rma *rma = link->rma;
+    int32_t *error = &plan->operation.mpi_error;
+    int64_t there = rma->their_buffer + is_odd(link) * rma->their_half;
+    jitter();
+    for (const ph_part *part = leg->inbox; part < leg->inbox + leg->parts_in; there += part++->bytes)
+        link->request[link->requests++] = window_get(rma->channel.window, link->rank, there,
+                                                     part_at(plan, leg, part), part->bytes, error);
+    rma->unaided = rma->near && window_test(rma->channel.window, &link->request[0], error);
+}
+
 /* Whether the other end's frame is here. */
 static bool meet(ph_plan *plan, const ph_leg *leg) {
     ph_link *link = leg->link;
     ph_rma *rma = link->rma;
-    char *inbox = inbox_of(plan, leg);
-    int64_t bytes = rma->fetches ? 0 : link->receive_bytes;
+    char *inbox = part_at(plan, leg, leg->inbox);
+    int64_t bytes = rma->fetches ? 0 : leg->inbox->bytes;
     if (!has_receipt(rma)) return false; /* that of the last exchange comes first */
     if (link->sized && !channel_peek(&rma->channel, &bytes, sizeof bytes)) return false;
     if (!channel_receive(&rma->channel, 0, inbox, bytes)) return false;
     rma->receipt_due = rma->offers;
-    jitter();
-    const int64_t there = rma->their_buffer + is_odd(link) * rma->their_half;
-    for (int64_t at = 0; rma->fetches && at < link->receive_bytes; at += LARGEST_MESSAGE)
-        link->request[link->requests++] =
-            window_get(rma->channel.window, link->rank, there + at, inbox + at,
-                       least(LARGEST_MESSAGE, link->receive_bytes - at), &plan->operation.mpi_error);
+    if (rma->fetches) fetch(plan, leg);
     return true;
 }
 
 static bool may_leave(ph_link *link) {
     ph_rma *rma = link->rma;
-    if (has_receipt(rma)) return true;
+    if (has_receipt(rma) || rma->unaided) return true;
     const int64_t now = ph_now();
     if (!rma->leave_at) rma->leave_at = now + COURTESY_NS + SLOW_NS_PER_BYTE * link->send_bytes;
     return now > rma->leave_at;
@@ -84,8 +96,13 @@ static void advance_link(ph_plan *plan, const ph_leg *leg, int manner) {
         }
         if (link->todo & UNPACK) unpack(plan, leg);
     }
-    if (link->todo != SEND && channel->window->departure == PH_AT_ONCE) return;
-    if (channel_settle(channel, manner, error) && link->todo == SEND && may_leave(link))
+    const bool prompt = channel->window->departure == PH_AT_ONCE;
+    if (link->todo != SEND && prompt) return;
+    /* A short Put has left, though its request may wait for an answer. One exchange's may stay
+     * open, which leaves the next start the room that it needs. */
+    const bool gone = prompt && channel->window->forgetful && link->send_bytes <= SHORT_PUT &&
+                      channel->released >= link->rma->earlier;
+    if ((gone || channel_settle(channel, manner, error)) && link->todo == SEND && may_leave(link))
         link->todo = 0;
 }
 

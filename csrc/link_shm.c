@@ -49,8 +49,8 @@ static void open_link(ph_plan *plan, const ph_leg *leg) {
     const bool odd = is_odd(link);
     link->todo = MEET | UNPACK | (shm->send.turn ? SEND : 0) | (shm->receive.turn ? RECEIVE : 0);
     if (link->sized)
-        copy_long(resolve(shm->outbox, odd, plan->base), outbox_of(plan, leg),
-                  bytes_to_send(plan, leg));
+        copy_long(resolve(shm->outbox, odd, plan->base), part_at(plan, leg, leg->outbox),
+                  bytes_to_send(plan, leg, leg->outbox));
     if (link->todo & (SEND | RECEIVE)) {
         shm->mine->arrays_are[odd] = plan->arrays_are;
         if (plan->arrays_are == SHARED)
@@ -128,7 +128,7 @@ static void advance_link(ph_plan *plan, const ph_leg *leg, int manner) {
     if (link->todo & UNPACK) {
         if (link->sized) {
             const char *staged = resolve(link->shm.inbox, is_odd(link), plan->base);
-            copy_long(inbox_of(plan, leg), staged, size_in(staged));
+            copy_long(part_at(plan, leg, leg->inbox), staged, size_in(staged));
         }
         unpack(plan, leg);
     }

@@ -35,12 +35,8 @@ INLINE void run_moves(const ph_plan *plan, const ph_moves *moves, int op, bool o
 
 INLINE bool is_odd(const ph_link *link) { return link->epoch & 1; }
 
-INLINE char *outbox_of(const ph_plan *plan, const ph_leg *leg) {
-    return resolve(leg->outbox, is_odd(leg->link), plan->base);
-}
-
-INLINE char *inbox_of(const ph_plan *plan, const ph_leg *leg) {
-    return resolve(leg->inbox, is_odd(leg->link), plan->base);
+INLINE char *part_at(const ph_plan *plan, const ph_leg *leg, const ph_part *part) {
+    return resolve(part->place, is_odd(leg->link), plan->base);
 }
 
 INLINE int64_t size_in(const char *data) {
@@ -49,8 +45,8 @@ INLINE int64_t size_in(const char *data) {
     return bytes;
 }
 
-INLINE int64_t bytes_to_send(const ph_plan *plan, const ph_leg *leg) {
-    return leg->link->sized ? size_in(outbox_of(plan, leg)) : leg->link->send_bytes;
+INLINE int64_t bytes_to_send(const ph_plan *plan, const ph_leg *leg, const ph_part *part) {
+    return leg->link->sized ? size_in(part_at(plan, leg, part)) : part->bytes;
 }
 
 INLINE void unpack(const ph_plan *plan, const ph_leg *leg) {

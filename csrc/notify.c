@@ -11,7 +11,7 @@
 
 #include "core.h"
 
-enum { NS_PER_S = 1000000000 };
+enum { NS_PER_S = 1000000000, SHORTEST_SLEEP_NS = 4000 /* any sleep takes far longer */ };
 
 int64_t ph_now(void) {
     struct timespec now;
@@ -67,5 +67,8 @@ void ph_jitter(void) {
     const uint64_t golden = 0x9e3779b97f4a7c15u;
     uint64_t draw = __atomic_add_fetch(&jitter_state, golden, __ATOMIC_RELAXED);
     draw = (draw ^ draw >> 31) * golden >> 24;
-    if (draw % 4 == 0) ph_nap(NULL, (int64_t)(draw / 4 % (uint64_t)jitter_ns));
+    if (draw % 4) return;
+    const int64_t delay = (int64_t)(draw / 4 % (uint64_t)jitter_ns), end = ph_now() + delay;
+    if (delay >= SHORTEST_SLEEP_NS) ph_nap(NULL, delay);
+    while (ph_now() < end) cpu_relax();
 }

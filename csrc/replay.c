@@ -31,14 +31,18 @@ void ph_copy_step(const void *moves, char *const *arrays) {
 
 INLINE bool is_due(const ph_link *link) { return link->todo & (UNPACK | RECEIVE); }
 
+INLINE bool takes_part(const ph_plan *plan, const ph_leg *leg) {
+    return !leg->link->sized || bytes_to_send(plan, leg, leg->outbox);
+}
+
 static void open_round(ph_plan *plan) {
     const ph_round *round = current_round(plan);
     jitter();
     run_steps(plan, round->before, round->befores);
-    FOR_LEGS(leg, round) leg->link->epoch += !leg->link->sized || bytes_to_send(plan, leg);
+    FOR_LEGS(leg, round) leg->link->epoch += takes_part(plan, leg);
     run_moves(plan, &round->pack, PH_REPLACE, round_is_odd(round));
     FOR_LEGS(leg, round)
-        if (!leg->link->sized || bytes_to_send(plan, leg)) KINDS[leg->link->path]->open(plan, leg);
+        if (takes_part(plan, leg)) KINDS[leg->link->path]->open(plan, leg);
     plan->local_done = false;
 }
 

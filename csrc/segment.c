@@ -61,8 +61,14 @@ static int look(void *subject, int manner) {
     ph_segment *segment = wish->segment;
     if (!segment->lanes) return wish->kind != PH_A_SLOT || has_slot(wish) ? PH_DONE : NOTHING;
     lock(&segment->operation.lock);
-    if (wish->kind == PH_A_SLOT) manner &= ~ANXIOUS; /* it has no need of receipts */
-    int found = lanes_advance(&segment->operation, manner) ? MOVED : NOTHING;
+    bool moved = false;
+    if (wish->kind == PH_A_SLOT) {
+        /* Each call of MPI may cost as much as a trip, so an answer should not wait for one. */
+        moved = lanes_advance(&segment->operation, NO_MPI);
+        manner &= ~ANXIOUS;
+        if (moved && lanes_can_wait(segment)) manner |= NO_MPI;
+    }
+    int found = lanes_advance(&segment->operation, manner) || moved ? MOVED : NOTHING;
     const bool hurry = lanes_want_flush(segment);
     if (segment->operation.mpi_error) found = PH_FAILED;
     else if (wish->kind == PH_A_SLOT ? has_slot(wish) : lanes_obstacle(wish, 0) < 0) found = PH_DONE;

@@ -22,6 +22,8 @@ HIDDEN int lanes_post(ph_segment *segment, int64_t rank, const ph_piece *piece, 
 HIDDEN bool lanes_advance(ph_operation *operation, int manner);
 /* Whether a flush is due that the last caller could not make. */
 HIDDEN bool lanes_want_flush(const ph_segment *segment);
+/* Whether no other rank is held up if this one makes no MPI call now. */
+HIDDEN bool lanes_can_wait(const ph_segment *segment);
 HIDDEN bool lanes_are_reading(const ph_segment *segment);
 /* The first rank, from `from` on, whose lane stands in the way of a wish; or -1. */
 HIDDEN int64_t lanes_obstacle(const ph_wish *wish, int64_t from);

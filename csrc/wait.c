@@ -16,6 +16,7 @@
 
 enum {
     STEP_IN_NS = 3000,       /* for how long a copy is left to the rank that is better placed */
+    UNAIDED_NS = 1500,       /* before MPI is driven for a Put, which may well land without that */
     QUIET_NS = 50000,        /* before MPI is driven for others' sake */
     SPIN_NS = 300000,        /* before the first thought of sleep */
     PATIENT_NS = 20000000,   /* before the first nap, if no other process wants the core */
@@ -173,7 +174,7 @@ int await(const awaited *what, ph_patience *patience) {
         }
         if (patience->now >= slice_end) return PH_RUNNING;
         if (found == MOVED) continue;
-        if (what->polls || patience->crowded || waited >= QUIET_NS) ph_poll(site);
+        if (patience->crowded || waited >= (what->polls ? UNAIDED_NS : QUIET_NS)) ph_poll(site);
         const int64_t ns = nap_length(site, patience);
         if (ns && (found = sleep_on(what, patience, ns)) >= 0) return found;
         if (waited >= QUIET_NS || patience->crowded) patience->now = ph_now();

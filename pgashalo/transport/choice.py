@@ -155,7 +155,7 @@ class _Trial:
     def __init__(self, context: Context, sizes: dict[int, int], way: str, what: str) -> None:
         def flow(nbytes: int, incoming: bool) -> Flow:
             pieces = [Strided.of(part) for part in np.array_split(np.ones(nbytes + 1, np.uint8), 2)]
-            return Flow(pieces, pieces, incoming)
+            return Flow(pieces, pieces, incoming, joins=False)
 
         self._context, self._what = context, what
         key, round_ = (0, 0), Round((), ())

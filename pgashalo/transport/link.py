@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
@@ -11,12 +13,15 @@ import numpy as np
 from .._native import ffi, lib
 from ..datatypes import Array, CompiledMove, Moves, Strided
 from ..memory.shared import Bytes, address_of, private_bytes, round_up
+from .bundles import Bundle, bundled, lies_packed
 
 # Counters lie this far apart: two cache lines, which CPUs tend to fetch in pairs.
 LINE = 128
 
 # MPI counts are C ints, so longer transfers go in parts.
 LARGEST_MESSAGE = 1 << 30
+
+Place = tuple[int, int, int]  # a `ph_place`
 
 
 class Transfer(NamedTuple):
@@ -84,7 +89,7 @@ class Buffer(NamedTuple):
     base: object = None
 
     @property
-    def place(self) -> tuple[int, int, int]:
+    def place(self) -> Place:
         """This as a `ph_place`."""
         return 0, self.address, self.flip
 
@@ -111,6 +116,8 @@ class Flow:
     buffer: Buffer = field(default_factory=Buffer)  # for the other pieces
     spare: Buffer = field(default_factory=Buffer)  # for the direct ones, if an array is private
     recycled: Recycled | None = None
+    joins: bool = True  # pieces that adjoin may be treated as one
+    cuts: list[int] = field(default_factory=list)  # where MPI's parts begin, and the last one ends
 
     def __post_init__(self) -> None:
         self.nbytes = sum(piece.nbytes for piece in self.mine)
@@ -138,30 +145,76 @@ class Flow:
         return [self.move(pieces[k], self.theirs[k]) for k in sorted(self.direct)]
 
     def spare_moves(self, pieces: Sequence[Strided]) -> list[CompiledMove]:
-        return list(self._packing(pieces, sorted(self.direct), self.spare).values())
+        bundles = self._bundles(sorted(self.direct), join=False)
+        return list(self._packing(pieces, bundles, self.spare).values())
 
     def staged_moves(self, pieces: Sequence[Strided]) -> dict[int, CompiledMove]:
-        """The moves between the buffer and each piece that passes through it."""
-        staged = [k for k in range(len(pieces)) if k not in self.direct]
-        return self._packing(pieces, staged, self.buffer)
+        """The moves between the buffer and the pieces that pass through it, by their numbers."""
+        return self._packing(pieces, self.staged, self.buffer)
+
+    @functools.cached_property
+    def staged(self) -> list[Bundle]:
+        """What the buffer holds. The direct pieces must be known by now."""
+        chosen = (k for k in range(len(self.mine)) if k not in self.direct)
+        return self._bundles(chosen, join=self.joins)
+
+    def _bundles(self, chosen: Iterable[int], *, join: bool) -> list[Bundle]:
+        pieces = self.theirs if self.paired and not self.incoming else self.mine
+        return bundled({k: pieces[k] for k in chosen}, paired=self.paired, join=join)
+
+    def _whole(self, pieces: Sequence[Strided], bundle: Bundle) -> Strided | None:
+        """All of a bundle at this end as one piece, if it is that."""
+        if self.incoming and pieces is self.mine:
+            return bundle.box
+        return pieces[min(bundle.corners)] if len(bundle.corners) == 1 else None
 
     def _packing(
-        self, pieces: Sequence[Strided], chosen: Iterable[int], buffer: Buffer
+        self, pieces: Sequence[Strided], bundles: Iterable[Bundle], buffer: Buffer
     ) -> dict[int, CompiledMove]:
-        moves, address = {}, buffer.address
-        for k in chosen:
-            # Packing in the receiver's memory order keeps the runs long for Fortran arrays.
-            receivers = self.mine if self.incoming else self.theirs
-            order = receivers[k].memory_order() if self.paired else None
-            moves[k] = self.move(pieces[k], pieces[k].packed(address, buffer.flip, order))
-            address += pieces[k].nbytes
-        return moves
+        moves, where = {}, (buffer.address, buffer.flip)
+        for bundle in bundles:
+            if whole := self._whole(pieces, bundle):
+                moves[min(bundle.corners)] = self.move(whole, bundle.image(*where))
+            else:
+                for k, image in bundle.images(*where, pieces):
+                    moves[k] = self.move(pieces[k], image)
+        return dict(sorted(moves.items()))
 
-    def needs_no_packing(self, pieces: Sequence[Strided]) -> bool:
-        """Whether the data already lies as it would in a buffer."""
-        if len(pieces) != 1 or pieces[0].offsets is not None:
-            return False
-        return self._packing(pieces, [0], Buffer())[0].runs == 1
+    def cut(self, longest: int, worth: int) -> None:
+        """Divide the data into parts for MPI, of at most `longest` bytes. Both ends do so alike.
+
+        What the receiver can take in place gets parts of its own, if it has `worth` bytes.
+        """
+        ends = {0, self.nbytes}
+        for box, packed, _ in self.staged if self.paired and self.joins else ():
+            if box.nbytes >= worth and lies_packed(box, packed):
+                ends |= {packed.address, packed.address + box.nbytes}
+        self.cuts = [0]
+        for start, stop in itertools.pairwise(sorted(ends) if self.nbytes else (0, 0)):
+            count = max(1, -(-(stop - start) // longest))
+            self.cuts += [start + (stop - start) * k // count for k in range(1, count + 1)]
+
+    def parts(
+        self, pieces: Sequence[Strided], *, in_place: bool
+    ) -> tuple[list[tuple[Place, int]], dict[int, CompiledMove]]:
+        """Where each part for MPI lies, with its length; and the moves of those in the buffer."""
+        cuts, buffered = self.cuts or [0, self.nbytes], []
+        places: dict[int, Place] = {}
+        for bundle in self.staged:
+            start, stop = bundle.packed.address, bundle.packed.address + bundle.box.nbytes
+            whole = in_place and start in cuts and stop in cuts and self._whole(pieces, bundle)
+            if whole and lies_packed(whole, bundle.packed):
+                inside = (at for at in cuts if start <= at < stop)
+                places.update((at, (whole.slot, whole.address + at - start, 0)) for at in inside)
+            else:
+                buffered.append(bundle)
+        if buffered:
+            self.use_private_buffer()
+        address, flip, _ = self.buffer
+        parts = [
+            (places.get(a, (0, address + a, flip)), b - a) for a, b in itertools.pairwise(cuts)
+        ]
+        return parts, self._packing(pieces, buffered, self.buffer)
 
     def use_private_buffer(self) -> None:
         """Give the flow a buffer in this process, unless it has one."""
@@ -191,8 +244,10 @@ class Link:
     slot: Hashable = None  # links of one slot use the same double buffer
 
     def __post_init__(self) -> None:
-        sizes = {"send_bytes": self.send.nbytes, "receive_bytes": self.receive.nbytes}
-        self.c = ffi.new("ph_link *", {"rank": self.rank, "sized": self.round.sized, **sizes})
+        self.c = ffi.new(
+            "ph_link *",
+            {"rank": self.rank, "sized": self.round.sized, "send_bytes": self.send.nbytes},
+        )
         self._kept: list[Any] = []
 
     def new(self, declaration: str, initial: Any) -> Any:
@@ -203,6 +258,11 @@ class Link:
     @property
     def uses_mpi(self) -> bool:
         return self.path in ("p2p", "rma")
+
+
+def worth_a_part(near: bool) -> int:
+    """The bytes whose unpacking takes as long as one more transfer by MPI does."""
+    return 2 << 10 if near else 32 << 10
 
 
 def recycle(links: Sequence[Link]) -> None:

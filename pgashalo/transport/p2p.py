@@ -1,7 +1,7 @@
 """Links by two-sided messages. csrc/link_p2p.c drives them.
 
-Over TCP, MPIs send a short message at once, but a long one only after a handshake. So `auto` may
-have the data cut into `eager` parts.
+MPIs send a short message at once, but a long one only after a handshake. So data may be cut into
+`eager` parts: between nodes if `auto` finds that faster, and within one if two are enough.
 """
 
 from __future__ import annotations
@@ -13,19 +13,18 @@ import numpy as np
 from .._native import lib
 from ..runtime.context import Context
 from ..runtime.mpi import MPI
-from .link import LARGEST_MESSAGE, Flow, Link
+from .link import LARGEST_MESSAGE, Flow, Link, worth_a_part
 
 EAGER_BYTES = 60_000  # with its headers, below the usual limit of 64 KiB
 MOST_PARTS = 256
+NODE_EAGER_BYTES = 4000  # Open MPI's limit is 4 KiB, and MPICH's twice that
 
 
-def _part(flow: Flow, eager: bool) -> int:
+def _longest_part(flow: Flow, near: bool, eager: bool) -> int:
+    if near:
+        limit = NODE_EAGER_BYTES * (1 if MPI.get_vendor()[0] == "Open MPI" else 2)
+        return limit if flow.nbytes <= 2 * limit else LARGEST_MESSAGE
     return EAGER_BYTES if eager and flow.nbytes <= MOST_PARTS * EAGER_BYTES else LARGEST_MESSAGE
-
-
-def _sizes(nbytes: int, part: int) -> list[int]:
-    """The length of each message. There is at least one."""
-    return [min(part, nbytes - start) for start in range(0, max(nbytes, 1), part)]
 
 
 class TwoSided:
@@ -44,10 +43,10 @@ class TwoSided:
         for link in links:
             c, link.path = link.c, "p2p"
             c.path, c.comm, c.tag = lib.PH_P2P, context.comm.handle, self._tags[link.key]
-            cut = eager and not link.round.sized
-            c.send_part, c.receive_part = _part(link.send, cut), _part(link.receive, cut)
-            parts = _sizes(c.send_bytes, c.send_part) + _sizes(c.receive_bytes, c.receive_part)
-            c.request = link.new("ph_handle[]", len(parts))
+            near = link.rank in context.node_ranks
+            for flow in () if link.round.sized else (link.send, link.receive):
+                flow.cut(_longest_part(flow, near, eager), worth_a_part(near))
+            c.request = link.new("ph_handle[]", 2 + len(link.send.cuts) + len(link.receive.cuts))
 
     def _settle(self, link: Link, their_epoch: int) -> list[MPI.Request]:
         """Undo an exchange that only one end has begun, and return what remains to wait for."""
@@ -56,7 +55,8 @@ class TwoSided:
         if their_epoch < c.epoch:
             for k in range(c.completed, c.receives):
                 pending[k].Cancel()
-        unwanted = _sizes(c.receive_bytes, c.receive_part) if their_epoch > c.epoch else []
+        cuts = link.receive.cuts or [0, link.receive.nbytes]
+        unwanted = np.diff(cuts) if their_epoch > c.epoch else []
         sinks = [comm.Irecv([np.empty(n, np.uint8), MPI.BYTE], link.rank, c.tag) for n in unwanted]
         return [*pending.values(), *sinks]
 

@@ -122,12 +122,18 @@ def pair_up(
                 for name, at in answer.spots
             ]
             for key in sorted({*mine[rank], *answer.rounds}):
+                round_ = routes[key[0]][key[1]]
                 send, receive = (
-                    Flow(mine[rank][key][side], far_end(rank, key, side), incoming=bool(side))
+                    Flow(
+                        mine[rank][key][side],
+                        far_end(rank, key, side),
+                        bool(side),
+                        joins=not round_.reduces,
+                    )
                     for side in (0, 1)
                 )
                 _check(receive, rank, context.rank)
-                links.append(Link(rank, key, routes[key[0]][key[1]], send, receive, origins))
+                links.append(Link(rank, key, round_, send, receive, origins))
     recycle(links)
     return links
 

@@ -12,7 +12,7 @@ from ..errors import Error
 from ..memory.shared import address_of, commit
 from ..notify import conclude, nanoseconds, text_from
 from ..runtime.context import FORKED, Context
-from .link import Flow, Link, Round, Route, Step
+from .link import Link, Round, Route, Step
 
 Pieces = Mapping[Link, tuple[Sequence[Strided], Sequence[Strided]]]  # sends and receives
 
@@ -206,18 +206,12 @@ class Program:
         if self._forms:
             c.pack_spare = self._moves(link.send.spare_moves(sends))
             c.unpack_spare = self._moves(link.receive.spare_moves(receives))
+        if not (link.uses_mpi or link.round.sized):
+            return link.send.staged_moves(sends), link.receive.staged_moves(receives)
         offered = link.path == "rma" and link.c.rma.offers
-        c.outbox, packing = _staging(link, link.send, sends, not offered)
-        c.inbox, arrivals = _staging(link, link.receive, receives, not link.round.reduces)
+        outgoing, packing = link.send.parts(sends, in_place=not offered)
+        incoming, arrivals = link.receive.parts(receives, in_place=not link.round.reduces)
+        c.outbox, c.inbox = boxes = [ffi.new("ph_part[]", parts) for parts in (outgoing, incoming)]
+        c.parts_out, c.parts_in = len(outgoing), len(incoming)
+        self._kept += boxes
         return packing, arrivals
-
-
-def _staging(
-    link: Link, flow: Flow, pieces: Sequence[Strided], in_place: bool
-) -> tuple[tuple[int, int, int], dict[int, CompiledMove]]:
-    """Where a flow's packed data lies, and the moves between there and its pieces."""
-    if link.round.sized or (in_place and link.uses_mpi and flow.needs_no_packing(pieces)):
-        return pieces[0].place, {}
-    if link.uses_mpi:
-        flow.use_private_buffer()
-    return flow.buffer.place, flow.staged_moves(pieces)

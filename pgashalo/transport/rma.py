@@ -12,10 +12,11 @@ from ..errors import Error
 from ..memory.regions import Region
 from ..memory.shared import address_of, round_up
 from ..runtime.context import Context
-from .link import LARGEST_MESSAGE, LINE, Arena, Buffer, Flow, Link
+from .link import LARGEST_MESSAGE, LINE, Arena, Buffer, Flow, Link, worth_a_part
 
 # Data up to this size always travels in a frame, in one trip. A frame costs two more passes over
 # the data than a Get does, so longer ones pay only where trips are slow.
+
 SHORT_FRAME = 4 << 10
 LONG_FRAME = 1 << 20
 
@@ -73,17 +74,22 @@ class OneSided:
             region.free()
             raise
         self._outboxes = [
-            self._wire(x, offers[x.rank][x.key], answers[x.rank][x.key]) for x in links
+            self._wire(
+                x, offers[x.rank][x.key], answers[x.rank][x.key], x.rank in context.node_ranks
+            )
+            for x in links
         ]
 
-    def _wire(self, link: Link, here: RmaPlace, there: RmaPlace) -> object:
+    def _wire(self, link: Link, here: RmaPlace, there: RmaPlace, near: bool) -> object:
         c, window, link.path, link.c.path = link.c.rma, self.window, "rma", lib.PH_RMA
         outbox = np.empty(c.channel.out_blocks * lib.PH_BLOCK + LINE, np.uint8)
         c.channel.window, c.channel.rank, c.channel.there = window.c, link.rank, there.inbox
         c.channel.inbox = ffi.cast("char *", window.address + here.inbox)
         c.channel.outbox = ffi.cast("char *", round_up(address_of(outbox), LINE))
-        c.their_buffer, c.their_half = there.buffer, _half(link.receive)
-        link.c.request = link.new("ph_handle[]", link.receive.nbytes // LARGEST_MESSAGE + 1)
+        c.their_buffer, c.their_half, c.near = there.buffer, _half(link.receive), near
+        if c.fetches:
+            link.receive.cut(LARGEST_MESSAGE, worth_a_part(near))
+        link.c.request = link.new("ph_handle[]", len(link.receive.cuts))
         if c.offers:
             link.send.buffer = Buffer(window.address + here.buffer, _half(link.send))
         return outbox

@@ -32,7 +32,7 @@ def _direct_pieces(flow: Flow, link: Link) -> frozenset[int]:
     return frozenset(moves) if long_runs else frozenset()
 
 
-class Place(NamedTuple):
+class Quarters(NamedTuple):
     """The offsets of what one end of a link keeps in its part of the window."""
 
     sign: int
@@ -57,7 +57,9 @@ def connect(
             flow.direct = _direct_pieces(flow, link)
         spots = 2 * (arrays or 0) * ffi.sizeof("ph_spot") * _is_direct(link)
         counters = arena.take(LINE), arena.take(LINE), arena.take(spots)
-        places[link] = Place(*counters, 0 if _is_lazy(link) else arena.take(_half(link), link.slot))
+        places[link] = Quarters(
+            *counters, 0 if _is_lazy(link) else arena.take(_half(link), link.slot)
+        )
     needed = arena.size
     for link in links:
         half = arena.take(_half(link)) if _is_lazy(link) else places[link].half
@@ -70,14 +72,14 @@ def connect(
             link.send.direct = link.receive.direct = frozenset()
         return None
 
-    offers: dict[int, dict[tuple[int, int], Place]] = {link.rank: {} for link in links}
+    offers: dict[int, dict[tuple[int, int], Quarters]] = {link.rank: {} for link in links}
     for link, place in places.items():
         offers[link.rank][link.key] = place
     answers = context.neighbour_exchange(offers)
     for link in links:
         mine, theirs = (address_of(window.part(rank)) for rank in (context.rank, link.rank))
-        here = Place(*(mine + at for at in places[link]))
-        there = Place(*(theirs + at for at in answers[link.rank][link.key]))
+        here = Quarters(*(mine + at for at in places[link]))
+        there = Quarters(*(theirs + at for at in answers[link.rank][link.key]))
         _wire(link, here, there, window)
         link.c.shm.bell = ffi.cast("uint32_t *", theirs)
         for flow, sender, copy in (
@@ -91,7 +93,7 @@ def connect(
     return window
 
 
-def _wire(link: Link, here: Place, there: Place, window: SharedWindow) -> None:
+def _wire(link: Link, here: Quarters, there: Quarters, window: SharedWindow) -> None:
     c = link.c.shm
     c.mine, c.theirs = ffi.cast("ph_sign *", here.sign), ffi.cast("ph_sign *", there.sign)
     # The halves swap roles after each exchange: csrc/link_shm.c says why.

@@ -1,4 +1,4 @@
-/* The staged protocol of csrc/replay.c: one buffer for a link, whose halves swap roles.
+/* The staged protocol of csrc/link_shm.c: one buffer for a link, whose halves swap roles.
  *
  * A message has two words, so that a half-written one shows. -DNO_... takes one step out, and Spin
  * must then find an error.

@@ -1,4 +1,4 @@
-"""The protocols under the Spin model checker, and the counters under ThreadSanitizer."""
+"""The protocols under the Spin model checker, and the C core under ThreadSanitizer."""
 
 import re
 import shutil
@@ -26,18 +26,30 @@ def test_a_model_holds_unless_a_step_is_removed(model, fault, tmp_path):
     assert "too small" not in report and ("not completed" in report) == (fault is not None)
 
 
-@pytest.mark.parametrize("relaxed", [False, True])
-def test_counters_order_all_accesses_unless_they_are_relaxed(relaxed, tmp_path):
-    names = ("copy.c", "notify.c", "reduce.c", "replay.c")
-    sources = [ROOT / "tests/native/two_threads.c", *(ROOT / "csrc" / name for name in names)]
-    fault = ["-w", "-U__ATOMIC_ACQUIRE", "-D__ATOMIC_ACQUIRE=__ATOMIC_RELAXED"] * relaxed
-    program = tmp_path / "two_threads"
-    flags = ["-std=c11", "-O1", "-g", "-Wall", "-Wextra", "-Werror", "-fsanitize=thread", *fault]
-    built = run("cc", *flags, f"-I{ROOT}", *sources, "-o", program, "-lm", check=False)
-    require(built.returncode == 0, f"cannot build with ThreadSanitizer: {built.stderr}")
-    # Older sanitizer runtimes cannot cope with the address randomisation of newer kernels.
-    result = run("setarch", "-R", program, env={"TSAN_OPTIONS": "halt_on_error=1"}, check=False)
-    if relaxed:
-        assert "data race" in result.stderr
-    else:
+def build_core(folder, *flags):
+    """All the core's C, with threads for ranks and an MPI that is as unkind as it may be."""
+    sources = [*(ROOT / "tests/native").glob("*.c"), *(ROOT / "csrc").glob("*.c")]
+    flags = ["-std=gnu11", "-w", "-g1", "-fsanitize=thread", "-rdynamic", f"-I{ROOT}", *flags]
+    built = run("cc", *flags, *sources, "-o", folder / "two_ranks", "-lm", "-ldl", check=False)
+    require("tsan" not in built.stderr, f"cannot build with ThreadSanitizer: {built.stderr}")
+    assert built.returncode == 0, built.stderr
+
+    def play(mode):
+        # Older sanitizer runtimes cannot cope with the address randomisation of newer kernels.
+        options = {"TSAN_OPTIONS": "halt_on_error=1"}
+        return run("setarch", "-R", folder / "two_ranks", mode, env=options, check=False)
+
+    return play
+
+
+def test_the_core_has_no_data_race_and_needs_no_more_than_mpi_promises(tmp_path):
+    play = build_core(tmp_path)
+    for result in map(play, ("prompt", "lazy")):
         assert (result.returncode, result.stdout, result.stderr) == (0, "0 wrong\n", "")
+    result = play("unflushed")
+    assert result.returncode == 1 and int(result.stdout.split()[0]) > 0
+
+
+def test_the_sanitizer_sees_a_race_once_the_atomics_are_relaxed(tmp_path):
+    play = build_core(tmp_path, "-U__ATOMIC_ACQUIRE", "-D__ATOMIC_ACQUIRE=__ATOMIC_RELAXED")
+    assert "data race" in play("prompt").stderr

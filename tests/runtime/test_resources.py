@@ -109,15 +109,16 @@ def test_nothing_leaks(rounds):
 
 def many_alive():
     import pgashalo as ph
+    from pgashalo.runtime.context import handles_in_use
 
     grid = ph.Grid(16, periodic=True)
     fields = [grid.field(halo=1) for _ in range(2200)]
     halos = [ph.Halo(field) for field in fields]
-    with pytest.raises(ph.Error, match="close the halos"):
-        for _ in range(2200):
-            halos.append(ph.Halo(fields[0], transport="rma"))
-    assert len(halos) > 3000
-    halos.pop().close()
+    before = handles_in_use()
+    halos += [ph.Halo(fields[0], transport="rma") for _ in range(2200)]
+    assert handles_in_use() - before < 8
+    for halo in halos[-200::2]:
+        halo.close()
     halos.append(ph.Halo(fields[0], transport="rma"))
     fields[0].interior[...] = 1
     halos[-1].exchange()
@@ -126,7 +127,7 @@ def many_alive():
 
 
 @pytest.mark.slow
-def test_more_live_windows_than_mpich_allows():
+def test_more_live_plans_than_mpich_has_windows():
     on_ranks(2, many_alive, timeout=400)
 
 
