@@ -68,10 +68,10 @@ class ChargedColloids:
         """Give each colloid the force on its sites. A uniformly charged sphere has no torque."""
         self._suspension.external[:, :3] += self._table(lib.electro_weigh, 3, force.pointer)
 
-    def surface_potential(self, potential: Potential, jump: bool) -> float:
+    def surface_potential(self, potential: Potential, wrap: bool) -> float:
         """The mean of ψ halfway along the links from the box's other sites to the colloids'.
 
-        With `jump`, ψ continues the applied field's ramp beyond a periodic end.
+        With `wrap`, ψ continues the applied field's ramp beyond a periodic end; else it is 0 there.
         """
         potential.exchange()
         owner, chi = self._suspension.owner, potential.chi
@@ -79,8 +79,8 @@ class ChargedColloids:
         outer = [np.argwhere(free & (owner.shifted(face)[0] != 0)) for face in FACES]
         ends = np.concatenate([*outer, *map(np.add, outer, FACES)])
         cells = ends + self._block.origin
-        at = 1 + (cells if jump else cells % self._block.grid.shape)
-        psi = chi.data[0][_index(chi, ends)] + potential.ramp(*at.T)
+        psi = chi.data[0][_index(chi, ends)] + potential.ramp(*(cells + 1).T)
+        psi *= wrap | ((cells >= 0) & (cells < self._block.grid.shape)).all(axis=1)
         total, count = self._block.total(np.array([psi.sum(), len(psi)]))
         return float(total / count) if count else 0.0
 

@@ -177,7 +177,10 @@ class Electrokinetics(Model):
             for part in summarise(self.fluid, partial(self.read, name), everywhere=True)
         ]
         if self._colloids and self._colloids.count == 1:
-            zeta = self._colloids.surface_potential(self.potential, jump=self.fluid.time > 0)
+            # Before Ludwig's first solve, which follows the opening report, its ghosts are empty.
+            fluid = self.fluid
+            solved = fluid.stepped if fluid.config.match_ludwig else fluid.time > 0
+            zeta = self._colloids.surface_potential(self.potential, wrap=solved)
             lines.append(f"[psi_zeta] {zeta:14.7e}")
         return lines
 
