@@ -31,6 +31,7 @@ Structure = Literal[
     "body_centred_cubic",
     "face_centred_cubic",
 ]
+Precision = Literal["double", "single"]
 Format = Literal["binary", "ascii"]
 
 VELOCITIES = 19
@@ -147,6 +148,7 @@ class Config:
     models: tuple[Physics, ...] = ()  # any further physics
     hydrodynamics: bool = True  # if not, the models evolve in a fluid that stays as it is
     match_ludwig: bool = False  # whether to repeat Ludwig's faults, to get its numbers
+    precision: Precision = "double"  # of the populations; "single" is for a simple fluid
     output: Output = field(default_factory=Output)
 
     @property

@@ -14,6 +14,7 @@ from ludwig_lb.colloids.state import PARTICLE, Particles, share_of_start
 from ludwig_lb.colloids.suspension import Suspension
 from ludwig_lb.config import Config
 from ludwig_lb.errors import InputError, blaming, unstable, without_rank_0
+from ludwig_lb.fluid.division import balanced, can_balance, lattice_grid
 from ludwig_lb.fluid.fluid import Fluid, bytes_needed, periodicity
 from ludwig_lb.fluid.solids import PorousMap
 from ludwig_lb.inputs.checks import check
@@ -32,7 +33,8 @@ class Simulation:
 
     `transport` is pgashalo's. `match_ludwig` turns on the Config's switch of that name.
     With `Porous(structure="file")`, `porous(grid)` returns this rank's part of the map as
-    `(status, C or None, H or None)`. `grid` replaces `comm`: any partition with at most one block
+    `(status, C or None, H or None)`; it may be called again, to balance the pore space.
+    `grid` replaces `comm`: any partition with at most one block
     a rank, periodic as `Simulation.periodicity(config)` says. `colloids` replaces the
     spheres of the config: records as from `local("colloids")`, each given on any one rank.
     With `time`, the lattice starts empty at that step, for `load` to fill.
@@ -66,6 +68,8 @@ class Simulation:
                     f"{periodicity(config)}, not {self.grid.shape} and {self.grid.periodic}"
                 )
             _require_memory(config, self.grid)
+            if self._own_grid and can_balance(config, self.grid):
+                self._balance(porous)
             first = config.start if time is None else time
             self._fluid = Fluid(config, self.grid, transport, porous, first)
             solid = int(np.count_nonzero(self._fluid.solids.solid())) if config.porous else 0
@@ -81,6 +85,17 @@ class Simulation:
         if time is None:
             self.system.initialise()
         self._closed = False
+
+    def _balance(self, porous: PorousMap | None) -> None:
+        """Move to a grid whose blocks have equal pore space, if it has the memory for that."""
+        even = self.grid
+        if partition := balanced(self.config, even, porous):
+            self.grid = ph.Grid(even.shape, even.periodic, comm=even.comm, partition=partition)
+            try:
+                _require_memory(self.config, self.grid)
+            except InputError:
+                self.grid, even = even, self.grid
+            even.close()
 
     def _place(self, particles: Particles | None) -> Suspension | None:
         config, comm = self.config, self.grid.comm
@@ -250,11 +265,3 @@ def _require_memory(config: Config, grid: ph.Grid) -> None:
         ph.require_memory(grid.comm, needed, what)
     except ph.Error as error:
         raise InputError.of("size", without_rank_0(error)) from None
-
-
-def lattice_grid(config: Config, comm: "MPI.Intracomm") -> ph.Grid:
-    """The grid that the input asks for if that fits the job, and else pgashalo's choice."""
-    procs = config.grid
-    if procs and (math.prod(procs) != comm.size or any(np.greater(procs, config.size))):
-        procs = None
-    return ph.Grid(config.size, periodic=periodicity(config), comm=comm, procs=procs)

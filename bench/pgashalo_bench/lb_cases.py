@@ -108,7 +108,7 @@ CASES = {
     "spheres": Case(FLOW + "porous_media_init simple_cubic; porous_media_acell 16"),  # 51% solid
     "random": Case(FLOW, solids=coin_tosses),
     "rock": Case("force 0.000001_0.0_0.0", solids=grains),
-    # "single": Case(FLOW, settings={"precision": "single"}),
+    "single": Case(FLOW, settings={"precision": "single"}),
     "binary": Case(BINARY, ludwig=True),
     "lc": Case(BLUE_PHASE, ludwig=True),
     "noise": Case("lb_fluctuations yes; temperature 0.00002", ludwig=True),

@@ -48,7 +48,11 @@ INLINE mask greater(vec a, vec b) { return a > b; }
 INLINE vec only(mask where, vec v) { return (vec)(where & (mask)v); }
 
 INLINE vec choose(mask where, vec yes, vec no) {
+#if LANES == 4 /* the compiler would blend bytes, which takes twice as long */
+    return _mm256_blendv_pd(no, yes, (vec)where);
+#else
     return (vec)((where & (mask)yes) | (~where & (mask)no));
+#endif
 }
 
 INLINE void store_where(mask where, double *at, vec v) { store(at, choose(where, v, load(at))); }

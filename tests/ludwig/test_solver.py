@@ -1,6 +1,7 @@
 """The solver against a serial model, site by site, and against itself on other partitions."""
 
 import itertools
+import os
 import re
 from dataclasses import replace
 
@@ -65,6 +66,9 @@ CASES = {
     "slip": fluid(walls=SLIP, porous=MAP),
     "open along x": duct(0),
     "open along z": duct(2, porous=MAP),
+    "two rates": fluid(relaxation="trt", viscosity_bulk=None, porous=MAP, size=(5, 4, 19)),
+    "no force": fluid(viscosity_bulk=None, force=(0, 0, 0), walls=MOVING, size=(4, 5, 33)),
+    "no force, bgk": fluid(relaxation="bgk", force=(0, 0, 0), size=(4, 5, 10)),
     "long rows": fluid(size=(5, 4, 27), relaxation="trt", walls=SLIP),
     "long rows, moving": fluid(size=(4, 5, 24), walls=MOVING),
     "many strips": fluid(size=(3, 20, 520), pulse_amplitude=(1e-3, 0, 0), pulse_frequency=0.1),
@@ -166,6 +170,98 @@ def test_every_vector_width_gives_the_same_bits():
     on_ranks(1, compare_instruction_sets)
 
 
+def compare_threads(cases):
+    for case, precision in itertools.product(cases, ("double", "single")):
+        config, results = CASES[case], []
+        if config.binary and precision == "single":
+            continue
+        size = (13, 24, 24) if config.size[2] > 1 else (150, 40, 1)
+        for threads in ("1", "2", "3"):
+            os.environ["OMP_NUM_THREADS"] = threads
+            with build(replace(config, size=size, precision=precision)) as simulation:
+                assert simulation.system.fluid.block.threads == int(threads)
+                simulation.step(3)
+                simulation.step(3)
+                results.append([*map(simulation.local, names(config)), simulation.statistics()])
+        for result in results[1:]:
+            assert all(map(np.array_equal, result, results[0])), (case, precision)
+
+
+@pytest.mark.parametrize(
+    "cases",
+    [
+        pytest.param(["slip", "flat", "large planes"], marks=pytest.mark.kernels, id="some"),
+        pytest.param(list(CASES), marks=pytest.mark.thorough, id="all"),
+    ],
+)
+def test_any_number_of_threads_gives_the_same_bits(cases):
+    on_ranks(1, compare_threads, cases, env={"OMP_WAIT_POLICY": "passive"})
+
+
+def compare_precisions():
+    for (case, config), level in zip(CASES.items(), itertools.cycle((2, 1, 0))):
+        if config.binary:
+            continue
+        lib.simd_use(level)
+        with build(config) as double, build(replace(config, precision="single")) as single:
+            assert single.system.fluid.f.sites.data.dtype == np.float32
+            for steps in (3, 4):
+                double.step(steps)
+                single.step(steps)
+                for name in names(config):
+                    error = abs(single.local(name) - double.local(name)).max()
+                    assert 0 < error < (5e-7 if config.match_ludwig else 5e-8), (case, name, error)
+            if config.porous or any(config.walls.axes):
+                walls = numbers(single, "walls"), numbers(double, "walls")
+                assert np.allclose(*walls, rtol=1e-5, atol=1e-6), case
+    with pytest.raises(lb.InputError, match="only for a simple fluid"):
+        build(replace(CASES["7 points"], precision="single"))
+
+
+@pytest.mark.kernels
+def test_single_precision_follows_double():
+    on_ranks(1, compare_precisions)
+
+
+def balance_pore_space():
+    from mpi4py import MPI
+
+    config, comm = fluid(size=(16, 12, 4), porous=MAP), ph.world()
+    solid = np.ones(config.size, np.uint8)
+    solid[:6, :4], solid[6:, 10:] = 0, random_map(config)[0][6:, 10:]
+    options = {"porous": lambda grid: (solid[grid.slices], None, None)}
+    with (
+        lb.Simulation(config, **options) as shared,
+        lb.Simulation(config, MPI.COMM_SELF, **options) as alone,
+    ):
+        pores = comm.allgather(np.count_nonzero(~shared.local("solid")))
+        assert max(pores) < 1.35 * np.mean(pores), pores
+        shared.step(5)
+        alone.step(5)
+        assert np.array_equal(shared.local("dist"), alone.local("dist")[shared.grid.slices])
+    with lb.Simulation(replace(config, grid=(comm.size, 1, 1)), **options) as told:
+        assert told.grid.local_shape == (16 // comm.size, 12, 4)
+
+
+@pytest.mark.parametrize("ranks", [2, pytest.param(4, marks=pytest.mark.slow)])
+def test_ranks_get_equal_pore_space(ranks):
+    on_ranks(ranks, balance_pore_space)
+
+
+def outlive_the_communicator():
+    comm = ph.world().Dup()
+    sphere = lb.Colloids(spheres=(lb.Sphere(a0=1.3, r=(3.0, 3.0, 3.0)),))
+    with build(replace(CASES["7 points"], colloids=sphere), comm=comm) as simulation:
+        comm.Free()
+        simulation.step(2)
+        assert "[phi]" in simulation.statistics()
+        assert (simulation.gather("phi") is None) == bool(ph.world().rank)
+
+
+def test_a_simulation_outlives_the_users_communicator():
+    on_ranks(2, outlive_the_communicator)
+
+
 def random_partition(shape, ranks, random):
     """Boxes from cutting at random, often one site thick, with a rank that gets none."""
     boxes = [((0, 0, 0), tuple(shape))]
@@ -185,6 +281,8 @@ def compare_partitions(transport, seed, cases):
     random = np.random.default_rng(seed)
     for case in cases:
         config = CASES[case]
+        if not config.binary and random.random() < 0.4:
+            config = replace(config, precision="single")
         partition = random_partition(config.size, comm.size, random)
         grid = ph.Grid(config.size, lb.Simulation.periodicity(config), partition=partition)
         with (

@@ -45,7 +45,7 @@ class Suspension:
     def __init__(self, fluid: Fluid, particles: Particles, time: int) -> None:
         config, grid = fluid.config, fluid.block.grid
         assert config.colloids
-        self._fluid, self._colloids, self._comm = fluid, config.colloids, grid.comm
+        self._fluid, self._colloids, self._grid = fluid, config.colloids, grid
         self._world = world_of(config)
         self._trouble: tuple[float, str] = (math.inf, "")
         self._networks: list[Network] = []
@@ -121,7 +121,7 @@ class Suspension:
             for world in (self._world, probe)
             if world.trouble
         ]
-        if everyones := sorted(itertools.chain(*self._comm.allgather(found))):
+        if everyones := sorted(itertools.chain(*self._grid.comm.allgather(found))):
             self.close()
             reason, culprit = everyones[0]
             raise ColloidError.of(position_key(self._fluid.config, culprit), reason)
@@ -182,7 +182,7 @@ class Suspension:
     def heat(self, temperature: float, seed: tuple[int, ...] | None) -> None:
         """Collective: give the subgrid particles thermal noise; with a `seed`, a new sample."""
         self._world.temperature = temperature
-        seed_noise(self._comm, self._owned.view(PARTICLE), seed)
+        seed_noise(self._grid.comm, self._owned.view(PARTICLE), seed)
 
     def end_step(self, time: int) -> None:
         """After the collision: exchange momentum with the fluid over the links."""
@@ -291,13 +291,13 @@ class Suspension:
 
     def _fluid_sites(self) -> int:
         covered, total = np.array([self._coupling.c.covered]), np.zeros(1, np.int64)
-        self._comm.Allreduce(covered, total)
+        self._grid.comm.Allreduce(covered, total)
         return self._open_sites - int(total[0])
 
     def raise_trouble(self, before: float) -> None:
         """Raise on every rank if a particle has gone wrong on any, before the step `before`."""
         if -self._fluid.block.largest(-self._trouble[0]) < before:
-            raise ColloidError(min(self._comm.allgather(self._trouble))[1])
+            raise ColloidError(min(self._grid.comm.allgather(self._trouble))[1])
 
     def particles(self) -> Particles:
         """A copy of this rank's particles, by index, with their centres inside the box."""
@@ -327,7 +327,7 @@ class Suspension:
         self._probe(forces.widened(2 * math.hypot(*forces.cell)), copies, survey)
         v = self._owned.view(PARTICLE)["old_v"]
         mine = numbers_of(survey), v.min(axis=0, initial=math.inf), v.max(axis=0, initial=-math.inf)
-        surveys, least, most = zip(*self._comm.allgather(mine), strict=True)
+        surveys, least, most = zip(*self._grid.comm.allgather(mine), strict=True)
         lines = [
             "",
             "Particle statistics:",

@@ -26,6 +26,15 @@ def fraction(word: str) -> float:
     return value
 
 
+def add_precision(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--precision",
+        choices=["double", "single"],
+        default="double",
+        help="of a simple fluid's populations; single is faster and takes half the memory",
+    )
+
+
 def add_transport(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--transport",

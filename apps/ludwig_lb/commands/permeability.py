@@ -13,7 +13,7 @@ from pathlib import Path
 import pgashalo as ph
 
 from ..rock.measure import TOLERANCE, Permeability, permeability
-from .options import add_transport, count, fraction, positive
+from .options import add_precision, add_transport, count, fraction, positive
 
 JSON_VERSION = 1
 PROGRESS_SECONDS = 2.0
@@ -48,6 +48,7 @@ def arguments() -> argparse.ArgumentParser:
         default=TOLERANCE,
         help="the relative change that may be left to come (default: %(default)g)",
     )
+    add_precision(parser)
     add_transport(parser)
     return parser
 

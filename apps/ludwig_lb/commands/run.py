@@ -21,11 +21,12 @@ from ..config import Config
 from ..departures import departures
 from ..driver import Loop, Policy
 from ..errors import Refusal
+from ..inputs.checks import check_precision
 from ..inputs.syntax import Input
 from ..starting import Start
 from ..steady import check_can_settle
 from .check import needs
-from .options import add_transport, count, fraction, positive
+from .options import add_precision, add_transport, count, fraction, positive
 
 if TYPE_CHECKING:
     from mpi4py import MPI
@@ -47,6 +48,7 @@ def arguments() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("input", nargs="?", default="input", type=Path, help="default: ./input")
     add_transport(parser)
+    add_precision(parser)
     add("--match-ludwig", action="store_true", help="repeat Ludwig's faults, to get its numbers")
     add(
         "--paraview",
@@ -147,6 +149,8 @@ def read(options: argparse.Namespace) -> tuple[Input, Start]:
     if options.paraview:
         config = replace(config, output=replace(config.output, paraview_every=options.paraview))
     folders = [Path(), options.input.parent]  # Ludwig looks only in the first
+    config = replace(config, precision=options.precision)
+    check_precision(config, "--precision")
     with placing(text):
         if options.until_steady:
             check_can_settle(config)
@@ -156,7 +160,7 @@ def read(options: argparse.Namespace) -> tuple[Input, Start]:
 
 
 def check(options: argparse.Namespace) -> int:
-    from ..simulation import lattice_grid  # this starts MPI
+    from ..fluid.division import lattice_grid  # this starts MPI
 
     text, start = read(options)
     with placing(text), lattice_grid(start.config, ph.world()) as grid:
@@ -176,8 +180,8 @@ def simulate(
     options: argparse.Namespace,
     console: ph.Console,
 ) -> None:
+    from ..fluid.division import lattice_grid
     from ..migration import Migration  # these start MPI
-    from ..simulation import lattice_grid
 
     def begin(comm: MPI.Intracomm) -> Simulation:
         console.among(comm)
@@ -219,7 +223,8 @@ def announce(text: Input, start: Start, grid: ph.Grid, path: Path, more: dict[st
         "Decomposition": " ".join(map(str, grid.procs or ["irregular"])),
         "Periodic": " ".join(map(str, config.periodic)),
         "Free energy": config.free_energy,
-        "Collision": f"{config.relaxation}, viscosity {config.viscosity:g}",
+        "Collision": f"{config.relaxation}, viscosity {config.viscosity:g}"
+        + ", single precision" * (config.precision == "single"),
         "Steps": f"{start.step} to {config.start + config.steps}{resumed}",
         **more,
     }

@@ -7,20 +7,36 @@ double *lb_population(const lb_lattice *lattice, int p, ptrdiff_t i, ptrdiff_t j
     return slot_for(lattice, p, row_of(&lattice->f, i, j), links ? links[k] : 0, k);
 }
 
+/* An element of an array of doubles; or, with a `base`, of floats that hold the excess over it. */
+INLINE double get(const void *at, ptrdiff_t n, double base)
+{
+    return base ? base + ((const float *)at)[n] : ((const double *)at)[n];
+}
+
+INLINE void set(void *at, ptrdiff_t n, double base, double value)
+{
+    if (base)
+        ((float *)at)[n] = (float)(value - base);
+    else
+        ((double *)at)[n] = value;
+}
+
 INLINE void copy(const lb_lattice *lattice, const lb_box *box, const double *in, double *out,
                  ptrdiff_t pitch)
 {
+    void *const at = lattice->f.at;
+    const double rest = lattice->rest;
     ptrdiff_t record = 0;
     FOR_EACH_ROW (box, i, j) {
         const uint32_t *links = links_of(&lattice->links, i, j);
-        double *row = row_of(&lattice->f, i, j);
+        const ptrdiff_t row = row_start(&lattice->f, i, j);
         for (ptrdiff_t k = box->lo[2]; k < box->hi[2]; k++, record += pitch)
             UNROLLED (int p = 0; p < Q; p++) {
-                double *slot = slot_for(lattice, p, row, links ? links[k] : 0, k);
+                const ptrdiff_t slot = row + slot_in_row(lattice, p, links ? links[k] : 0, k);
                 if (in)
-                    *slot = in[record + p];
+                    set(at, slot, weight(p) * rest, in[record + p]);
                 else
-                    out[record + p] = *slot;
+                    out[record + p] = get(at, slot, weight(p) * rest);
             }
     }
 }
@@ -57,8 +73,8 @@ void lb_apply_rule(lb_rule *rule)
     double sent = 0.0, taken = 0.0;
     for (ptrdiff_t n = 0; n < r.count; n++) {
         if (n + AHEAD < r.count) __builtin_prefetch(r.slot[n + AHEAD], 1);
-        const double bounced = *r.slot[n], other = r.source ? *r.source[n] : 0.0;
-        *r.slot[n] = r.keep * bounced + r.take * other + r.add;
+        const double bounced = get(r.slot[n], 0, r.base), other = r.source ? *r.source[n] : 0.0;
+        set(r.slot[n], 0, r.base, r.keep * bounced + r.take * other + r.add);
         r.collided[n] = bounced;
         sent += bounced - r.rest;
         taken += other - r.rest;
@@ -70,8 +86,8 @@ void lb_apply_rule(lb_rule *rule)
 void lb_swap_rule(const lb_rule *rule, ptrdiff_t first, ptrdiff_t end)
 {
     for (ptrdiff_t n = first; n < end; n++) {
-        const double held = *rule->slot[n];
-        *rule->slot[n] = rule->collided[n];
+        const double held = get(rule->slot[n], 0, rule->base);
+        set(rule->slot[n], 0, rule->base, rule->collided[n]);
         rule->collided[n] = held;
     }
 }

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 /* The most sites in a vector. Rows must be padded to whole vectors, which may be touched. */
-enum { LB_WIDEST = 8 };
+enum { LB_WIDEST = 8, LB_WIDEST_SINGLE = 16 };
 
 /* Kernels run over rows of sites that are contiguous in memory. Rows lie along z, or along y in a
  * lattice that is one site deep. */
@@ -22,11 +22,22 @@ typedef struct {
     int threads; /* that may share it */
 } lb_box;
 
+/* For solids that never move: what a sweep must visit in each row of the block. A row's `entries` are
+ * the number of sites at its start that are whole vectors of fluid; two numbers for each later vector
+ * with any fluid in it, its first site and a bit for each solid lane; and 32 k + p for each population
+ * p that bounces back to the site k. */
+typedef struct {
+    const int64_t *starts; /* of the entries and of the links, row after row, and their end; NULL if absent */
+    const uint32_t *entries;
+    ptrdiff_t rows; /* in a plane */
+} lb_pores;
+
 /* One set of 19 populations, streamed in place. */
 typedef struct {
     lb_array f;
     lb_array links; /* a uint32 a site, made by lb_mark_links; absent if nothing is solid */
-    int obstacles;  /* whether anything is solid within the lattice, and not just around it */
+    lb_pores pores;
+    double rest;    /* not 0: `f` holds floats, the departures from rest at this density */
     int odd;        /* whether the next sweep is the one that reaches into the neighbours */
     ptrdiff_t wrap; /* the length of the rows if each is joined end to end, else 0 */
 } lb_lattice;
@@ -62,7 +73,7 @@ typedef struct {
     double probe;    /* not finite as soon as any fluid site is not */
 } lb_tally;
 
-/* Where population p of the site (i, j, k), in loop order, is now. */
+/* Where population p of the site (i, j, k), in loop order, is now, in a lattice of doubles. */
 double *lb_population(const lb_lattice *, int p, ptrdiff_t i, ptrdiff_t j, ptrdiff_t k);
 
 /* Copy a box to or from records of 19 populations, `pitch` elements apart. */
@@ -77,11 +88,12 @@ void lb_mark_links(const lb_array *status, const lb_array *links, const lb_box *
 /* Links of one direction along which something other than plain bounce-back returns. */
 typedef struct {
     ptrdiff_t count;
-    double *const *slot;         /* where each link's bounced population is */
+    void *const *slot;           /* where each link's bounced population is */
     double *collided;            /* receives what each slot held before */
     const double *const *source; /* NULL, or another value for each link */
     double keep, take, add;      /* slot = keep * slot + take * source + add */
     double rest;                 /* the direction's weight w */
+    double base;                 /* not 0: the slots are floats, which hold the excess over this */
     double sent, taken;          /* results: the sums of slot - w, before, and of source - w */
 } lb_rule;
 
@@ -92,6 +104,10 @@ void lb_swap_rule(const lb_rule *, ptrdiff_t first, ptrdiff_t end);
 
 /* The vectorised kernels, for one instruction set. */
 typedef struct {
+    /* Make the `lb_pores` of the whole block, or without `entries` only their `starts`. Returns the
+     * number of entries. */
+    ptrdiff_t (*index)(const lb_lattice *, const lb_box *, int64_t *starts, uint32_t *entries);
+
     /* Collide and stream the fluid, or the populations that carry phi. For an odd sweep the box
      * spans whole rows. */
     void (*collide)(const lb_lattice *, const lb_fluid *, const lb_box *, lb_tally *);
@@ -106,5 +122,8 @@ typedef struct {
 } lb_kernels;
 
 const lb_kernels *lb_kernels_in_use(void);
+
+/* Those for populations in single precision, which take no field, and need `pores` with `links`. */
+const lb_kernels *lb_single_kernels_in_use(void);
 
 #endif

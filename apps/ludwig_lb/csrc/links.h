@@ -15,7 +15,7 @@ INLINE lanes lanes_of(const uint32_t *links)
 {
     lanes sites;
     uint64_t any = 0, all = ~0ull;
-    UNROLLED (int lane = 0; lane < LANES; lane += 2) {
+    UNROLLED (int lane = 0; lane < WIDTH; lane += 2) {
         uint64_t two;
         memcpy(&two, links + lane, sizeof two);
         any |= two;
@@ -29,19 +29,31 @@ INLINE lanes lanes_of(const uint32_t *links)
 
 INLINE bool all_clear(const uint32_t *links, ptrdiff_t k, ptrdiff_t end)
 {
-    return k + LANES <= end && !(links && lanes_of(links + k).any);
+    return k + WIDTH <= end && !(links && lanes_of(links + k).any);
+}
+
+INLINE words lane_numbers(void)
+{
+    words numbers = {0};
+    UNROLLED (int lane = 0; lane < WIDTH; lane++) numbers[lane] = lane;
+    return numbers;
 }
 
 INLINE words first_lanes(ptrdiff_t count)
 {
-    static const uint32_t EDGE[2 * LB_WIDEST] = {~0u, ~0u, ~0u, ~0u, ~0u, ~0u, ~0u, ~0u};
-    return lanes_of(EDGE + LB_WIDEST - count).words;
+    return (words)(lane_numbers() < (uint32_t)count);
+}
+
+/* Lanes that are solid where `solid` has a bit, and have no blocked link. */
+INLINE lanes solid_lanes(uint32_t solid)
+{
+    return (lanes){.words = (words)(((1u << lane_numbers()) & solid) != 0) & SOLID, .any = SOLID};
 }
 
 INLINE lanes lanes_at(const uint32_t *links, ptrdiff_t k, ptrdiff_t end)
 {
     lanes sites = links ? lanes_of(links + k) : ALL_CLEAR;
-    if (k + LANES > end) {
+    if (k + WIDTH > end) {
         const words inside = first_lanes(end - k);
         sites.words = (sites.words & inside) | (SOLID & ~inside);
         sites.any |= SOLID;
@@ -61,7 +73,7 @@ INLINE mask blocked(lanes sites, int p) { return has_bit(sites.words, p); }
 INLINE mask unblocked(lanes sites, int p) { return has_none(sites.words, 1u << p); }
 INLINE mask fluid_lanes(lanes sites) { return has_none(sites.words, SOLID); }
 
-INLINE void store_fluid(lanes sites, double *at, vec v)
+INLINE void store_fluid(lanes sites, real *at, vec v)
 {
     if (sites.any & SOLID)
         store_where(fluid_lanes(sites), at, v);

@@ -57,7 +57,7 @@ INLINE amplitudes amplitudes_for(const rates *r, double energy)
 
 /* With a random symmetric R, of which m is a third of the trace, s gains shear R off the diagonal
  * and sqrt 2 shear (R - m) + bulk m on it. */
-INLINE void kick_stress(bits drawn, const amplitudes *size, moments *after)
+INLINE void kick_stress(bits drawn, const amplitudes *size, shares *after)
 {
     static const int ORDER[TENSOR] = {0, 3, 5, 1, 2, 4}; /* R is drawn row by row */
     vec r[TENSOR];
@@ -65,7 +65,8 @@ INLINE void kick_stress(bits drawn, const amplitudes *size, moments *after)
     const vec diagonal = sqrt(2.0) * size->shear;
     const vec isotropic = (size->bulk - diagonal) * (1.0 / 3) * (r[X] + r[Y] + r[Z]);
     UNROLLED (int e = 0; e < TENSOR; e++)
-        after->s[e] += ROW[e] == COLUMN[e] ? diagonal * r[e] + isotropic : size->shear * r[e];
+        after->s[e] += share_of_stress(e) *
+                       (ROW[e] == COLUMN[e] ? diagonal * r[e] + isotropic : size->shear * r[e]);
 }
 
 /* The nine ghost modes are chi1, chi1 c, chi2, chi2 c and chi3. */

@@ -65,14 +65,19 @@ INLINE uint32_t *links_of(const lb_array *array, ptrdiff_t i, ptrdiff_t j)
 enum { SOLID = 1 }; /* the link word of a solid site */
 
 /* The slot that the next sweep reads population p from, for the site k of a row. */
-INLINE double *slot_for(const lb_lattice *lattice, int p, double *row, uint32_t links, ptrdiff_t k)
+INLINE ptrdiff_t slot_in_row(const lb_lattice *lattice, int p, uint32_t links, ptrdiff_t k)
 {
     const bool from_neighbour = lattice->odd && !(links & (SOLID | 1u << opposite(p)));
     if (from_neighbour && lattice->wrap) {
         const ptrdiff_t source = k - C[p][Z];
         k += source < 0 ? lattice->wrap : source == lattice->wrap ? -lattice->wrap : 0;
     }
-    return row + k + slot_offset(&lattice->f, p, from_neighbour);
+    return k + slot_offset(&lattice->f, p, from_neighbour);
+}
+
+INLINE double *slot_for(const lb_lattice *lattice, int p, double *row, uint32_t links, ptrdiff_t k)
+{
+    return row + slot_in_row(lattice, p, links, k);
 }
 
 #endif

@@ -12,36 +12,46 @@
  * costs no pass of its own, and a moving boundary has only to adjust that value. */
 #ifndef LUDWIG_LB_STREAMING_H
 #define LUDWIG_LB_STREAMING_H
+#include "collision.h"
 #include "links.h"
 
 /* The slots of a site, as offsets from A[0](x). */
 typedef struct {
-    ptrdiff_t open[Q], component;
+    ptrdiff_t open[Q], own[Q], component;
+    ptrdiff_t steps[4]; /* see `walk` */
+    double tallied[Q][4]; /* for what bounces back as p: -c_p, and what a slot holds if f is w */
     bool odd;
 } slots;
 
-INLINE slots slots_of(const lb_array *f, bool odd)
+INLINE void find_slots(slots *s, const lb_lattice *lattice, bool odd)
 {
-    slots s = {.component = f->component, .odd = odd};
-    UNROLLED (int p = 0; p < Q; p++) s.open[p] = slot_offset(f, p, odd);
-    return s;
+    s->component = lattice->f.component;
+    s->odd = odd;
+    for (int p = 0; p < Q; p++) {
+        s->open[p] = slot_offset(&lattice->f, p, odd);
+        s->own[p] = slot_offset(&lattice->f, p, false);
+        for (int a = X; a <= Z; a++) s->tallied[p][a] = -C[p][a];
+        s->tallied[p][3] = weight(p) * (1.0 - lattice->rest);
+    }
+    const ptrdiff_t *at = s->open;
+    const ptrdiff_t steps[] = {at[2] - at[1], at[3] - at[2], at[6] - at[5], at[9] - at[8]};
+    memcpy(s->steps, steps, sizeof steps);
 }
 
 /* A walk through two opposite slots at a time. They lie symmetrically about a point, and
  * consecutive velocities differ in just four ways, so the whole walk fits in registers. */
 typedef struct {
-    double *ahead, *back; /* the slots of p and of opposite p */
+    real *ahead, *back; /* the slots of p and of opposite p */
     ptrdiff_t steps[4];
 } walk;
 
-INLINE walk open_slots(const slots *s, double *site)
+INLINE walk open_slots(const slots *s, real *site)
 {
-    const ptrdiff_t *at = s->open;
-    const ptrdiff_t steps[] = {at[2] - at[1], at[3] - at[2], at[6] - at[5], at[9] - at[8]};
+    const ptrdiff_t *at = s->open, *steps = s->steps;
     return (walk){site + at[1], site + at[Q - 1], {steps[0], steps[1], steps[2], steps[3]}};
 }
 
-INLINE walk own_slots(const slots *s, double *site)
+INLINE walk own_slots(const slots *s, real *site)
 {
     const ptrdiff_t step = s->component;
     return (walk){site + step, site + (Q - 1) * step, {step, step, step, step}};
@@ -56,110 +66,138 @@ INLINE void reach(walk *w, int p)
     w->back = pinned(w->back - step);
 }
 
-/* Load a vector, and bring the line after the next into the first-level cache. */
-INLINE vec load_ahead(const double *at)
+enum { LINE = 64 / sizeof(real) }; /* sites in a cache line */
+
+/* Load a vector. If that is a whole line, bring the line after the next into the first-level cache. */
+INLINE vec load_ahead(const real *at)
 {
-    __builtin_prefetch(at + 2 * LB_WIDEST, 1);
+    if (WIDTH == (int)LINE) __builtin_prefetch(at + 2 * LINE, 1);
     return load(at);
 }
 
-/* `bounce` tells that the sweep is odd, and that some links may be blocked. */
-INLINE void pull(const slots *s, double *site, lanes sites, bool bounce, vec f[Q])
+/* A walk through the slots of a vector of sites. `bounce` tells that the sweep is odd, and that
+ * some links may be blocked. */
+typedef struct {
+    walk open, own;
+    lanes sites;
+    bool bounce;
+} cursor;
+
+INLINE cursor cursor_at(const slots *s, real *site, lanes sites, bool bounce)
 {
-    walk open = open_slots(s, site), own = own_slots(s, site);
-    f[0] = load_ahead(site);
-    UNROLLED (int p = 1; p <= PAIRS; p++) {
-        reach(&open, p);
-        f[p] = load_ahead(open.ahead);
-        f[Q - p] = load_ahead(open.back);
-        if (!bounce) continue;
-        reach(&own, p);
-        f[p] = choose(blocked(sites, Q - p), load_ahead(own.ahead), f[p]);
-        f[Q - p] = choose(blocked(sites, p), load_ahead(own.back), f[Q - p]);
-    }
+    return (cursor){open_slots(s, site), own_slots(s, site), sites, bounce};
+}
+
+INLINE void move_to(cursor *c, int p)
+{
+    reach(&c->open, p);
+    if (c->bounce) reach(&c->own, p);
+}
+
+INLINE pair pull_pair(const cursor *c, int p)
+{
+    const pair f = {load_ahead(c->open.ahead), load_ahead(c->open.back)};
+    if (!c->bounce) return f;
+    return (pair){choose(blocked(c->sites, Q - p), load_ahead(c->own.ahead), f.ahead),
+                  choose(blocked(c->sites, p), load_ahead(c->own.back), f.back)};
 }
 
 /* The open slot of a blocked link is a solid site's, and may take anything. */
-INLINE void push(const slots *s, double *site, lanes sites, bool bounce, const vec f[Q])
+INLINE void push_pair(const cursor *c, int p, pair f)
 {
-    walk open = open_slots(s, site), own = own_slots(s, site);
-    store_fluid(sites, site, f[0]);
+    store_fluid(c->sites, c->open.ahead, f.back);
+    store_fluid(c->sites, c->open.back, f.ahead);
+    if (!c->bounce) return;
+    store_where(blocked(c->sites, Q - p), c->own.ahead, f.back);
+    store_where(blocked(c->sites, p), c->own.back, f.ahead);
+}
+
+INLINE moments pull_moments(cursor c, const real *site, bool stress)
+{
+    gathering g;
     UNROLLED (int p = 1; p <= PAIRS; p++) {
-        reach(&open, p);
-        store_fluid(sites, open.ahead, f[Q - p]);
-        store_fluid(sites, open.back, f[p]);
+        move_to(&c, p);
+        gather(&g, p, pull_pair(&c, p), stress);
     }
-    if (!bounce) return;
+    return gathered(&g, load_ahead(site));
+}
+
+INLINE void pull(cursor c, const real *site, vec f[Q])
+{
+    f[0] = load(site);
     UNROLLED (int p = 1; p <= PAIRS; p++) {
-        reach(&own, p);
-        store_where(blocked(sites, Q - p), own.ahead, f[Q - p]);
-        store_where(blocked(sites, p), own.back, f[p]);
+        move_to(&c, p);
+        set_pair(f, p, pull_pair(&c, p));
     }
 }
 
 /* A solid gains 2 (f - w) c from each link. This adds up half of that. */
-INLINE void tally_links(lanes sites, const vec f[Q], vec momentum[3])
+INLINE void tally_pair(lanes sites, int p, pair f, vec momentum[3])
 {
-    UNROLLED (int p = 1; p <= PAIRS; p++) {
-        if (!any_blocked(sites, p) && !any_blocked(sites, Q - p)) continue;
-        vec net = choose(blocked(sites, p), f[p], splat(weight(p))) -
-                  choose(blocked(sites, Q - p), f[Q - p], splat(weight(p)));
-        UNROLLED (int a = X; a <= Z; a++) momentum[a] = plus(momentum[a], C[p][a], net);
+    if (!any_blocked(sites, p) && !any_blocked(sites, Q - p)) return;
+    const vec net = choose(blocked(sites, p), f.ahead, splat(weight(p))) -
+                    choose(blocked(sites, Q - p), f.back, splat(weight(p)));
+    UNROLLED (int a = X; a <= Z; a++) momentum[a] = plus(momentum[a], C[p][a], net);
+}
+
+/* The lists of one row of an `lb_pores`. */
+typedef struct {
+    ptrdiff_t clear;
+    const uint32_t *vectors, *vectors_end, *links, *end;
+} pores;
+
+enum { DIRECTION_BITS = 5 };
+
+INLINE pores pores_of(const lb_pores *all, ptrdiff_t i, ptrdiff_t j)
+{
+    const int64_t *start = all->starts + 2 * (i * all->rows + j);
+    const uint32_t *first = all->entries + start[0], *links = all->entries + start[1];
+    return (pores){*first, first + 1, links, links, all->entries + start[2]};
+}
+
+INLINE ptrdiff_t site_of(uint32_t link) { return link >> DIRECTION_BITS; }
+INLINE int direction_of(uint32_t link) { return link & ((1 << DIRECTION_BITS) - 1); }
+
+/* Those of the sites from `first` to before `end`. */
+INLINE pores pores_within(pores p, ptrdiff_t first, ptrdiff_t end)
+{
+    if (p.clear > end) p.clear = end;
+    while (p.vectors < p.vectors_end && p.vectors[0] < first) p.vectors += 2;
+    while (p.vectors < p.vectors_end && p.vectors_end[-2] >= end) p.vectors_end -= 2;
+    while (p.links < p.end && site_of(p.links[0]) < first) p.links++;
+    while (p.links < p.end && site_of(p.end[-1]) >= end) p.end--;
+    return p;
+}
+
+/* A listed link borrows its open slot, in the solid, so that the sweep needs no mask for it. What
+ * bounces back is copied there before the row's odd sweep. */
+INLINE void borrow_slots(const slots *s, real *row, pores listed)
+{
+    for (const uint32_t *link = listed.links; link < listed.end; link++) {
+        real *site = row + site_of(*link);
+        site[s->open[direction_of(*link)]] = site[s->own[direction_of(*link)]];
     }
 }
 
-/* The links that a wall at the lower (-1) or the upper (+1) end of the rows blocks. */
-INLINE uint32_t end_wall(int side)
+/* After any sweep, bring back what was sent along the links, and add it up as tally_pair does. */
+INLINE void return_slots(const slots *s, real *row, pores listed, double momentum[3])
 {
-    uint32_t links = 0;
-    UNROLLED (int p = 1; p < Q; p++) links |= (uint32_t)(C[p][Z] == side) << p;
-    return links;
-}
-
-/* Whether nothing but such walls blocks any link of the sites from `first` to `last`. */
-INLINE bool only_end_walls(const uint32_t *links, ptrdiff_t first, ptrdiff_t last, bool obstacles)
-{
-    if (links[first] && links[first] != end_wall(-1)) return false;
-    if (links[last] && links[last] != end_wall(1)) return false;
-    if (!obstacles) return true;
-    words any = {0};
-    ptrdiff_t k = first + 1;
-    for (; k + LANES <= last; k += LANES) any |= lanes_of(links + k).words;
-    if (k < last) any |= lanes_of(links + k).words & first_lanes(last - k);
-    uint32_t found[LANES];
-    memcpy(found, &any, sizeof found);
-    return !lanes_of(found).any;
-}
-
-/* The site at such a wall borrows the open slots in the wall, so that its row needs no masks: what
- * it gets back is copied there before an odd sweep, and what it sent is taken back after any.
- * Only then is the wall's `momentum` given, to add to as tally_links does. */
-INLINE void cross_wall(const slots *s, double *site, int side, double *momentum)
-{
-    walk open = open_slots(s, site), own = own_slots(s, site);
-    double sum[3] = {-0.0, -0.0, -0.0};
-    UNROLLED (int p = 1; p <= PAIRS; p++) {
-        reach(&open, p);
-        reach(&own, p);
-        if (!C[p][Z]) continue;
-        const int link = C[p][Z] == side ? p : Q - p;
-        double *borrowed = link == p ? open.back : open.ahead;
-        double *slot = link == p ? own.back : own.ahead;
-        if (!momentum) {
-            *borrowed = *slot;
-            continue;
-        }
-        const double sent = *slot = *borrowed;
-        UNROLLED (int a = X; a <= Z; a++)
-            if (C[link][a]) sum[a] += C[link][a] * (sent - weight(p));
+    typedef double two __attribute__((vector_size(2 * sizeof(double))));
+    two across = {0};
+    double along = 0.0;
+    for (const uint32_t *link = listed.links; link < listed.end; link++) {
+        const int p = direction_of(*link);
+        real *site = row + site_of(*link);
+        const double sent = (site[s->own[p]] = site[s->open[p]]) - s->tallied[p][3];
+        across += sent * (two){s->tallied[p][X], s->tallied[p][Y]};
+        along += sent * s->tallied[p][Z];
     }
-    if (momentum)
-        UNROLLED (int a = X; a <= Z; a++) momentum[a] += sum[a];
+    momentum[X] += across[X], momentum[Y] += across[Y], momentum[Z] += along;
 }
 
 /* A row that is joined end to end borrows the ghost cells at its ends while it is in the cache:
  * the slots across the seam are copied there before an odd sweep of the row, and back after it. */
-INLINE void cross_seam(const slots *s, double *row, const uint32_t *links, ptrdiff_t length,
+INLINE void cross_seam(const slots *s, real *row, const uint32_t *links, ptrdiff_t length,
                        bool back)
 {
     walk open = open_slots(s, row);
@@ -169,7 +207,7 @@ INLINE void cross_seam(const slots *s, double *row, const uint32_t *links, ptrdi
             const int cz = sign * C[p][Z], source = sign > 0 ? Q - p : p;
             const ptrdiff_t k = cz > 0 ? 0 : length - 1;
             if (!cz || (links && links[k] & (SOLID | 1u << source))) continue;
-            double *ghost = (sign > 0 ? open.ahead : open.back) + k, *slot = ghost + cz * length;
+            real *ghost = (sign > 0 ? open.ahead : open.back) + k, *slot = ghost + cz * length;
             if (back)
                 *slot = *ghost;
             else

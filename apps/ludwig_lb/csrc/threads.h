@@ -34,12 +34,16 @@ INLINE lb_box part_of(const lb_box *box, int axis, int n, int parts)
     return part;
 }
 
-/* This thread's planes of a box; or its rows of each plane, if the planes are few. */
-INLINE lb_box my_part(const lb_box *box)
+/* Threads share a box's planes; or the rows of each plane, if the planes are few. */
+INLINE int axis_to_cut(const lb_box *box, int threads)
 {
     const ptrdiff_t planes = box->hi[0] - box->lo[0], rows = box->hi[1] - box->lo[1];
-    const int axis = planes < 4 * thread_count() && planes < rows;
-    return part_of(box, axis, thread_number(), thread_count());
+    return planes < 4 * threads && planes < rows;
+}
+
+INLINE lb_box my_part(const lb_box *box)
+{
+    return part_of(box, axis_to_cut(box, thread_count()), thread_number(), thread_count());
 }
 
 #define PRAGMA(words) _Pragma(#words)

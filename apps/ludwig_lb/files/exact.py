@@ -27,7 +27,7 @@ def exact_name(step: int) -> str:
 
 
 def _needs_populations(config: Config) -> bool:
-    return config.output.dist.output_format != "binary"
+    return config.output.dist.output_format != "binary" or config.precision == "single"
 
 
 def exact_bytes_a_site(config: Config) -> int:

@@ -142,10 +142,11 @@ class Block:
     ) -> tuple[Sites, ph.Field]:
         """A zeroed array whose ghosts can be exchanged, and its field. Collective."""
         ny, nz = (n + 2 * layers for n in self.shape[1:])
-        options: dict[str, Any] = {"padding": (0, 0, LANES, 0)}
+        lanes = lanes_of(dtype)
+        options: dict[str, Any] = {"padding": (0, 0, lanes, 0)}
         if not self.flat:
-            spare = LANES if layers > 1 else -self.shape[2] % LANES
-            pitch = -(-(nz + spare) // LANES) * LANES
+            spare = lanes if layers > 1 else -self.shape[2] % lanes
+            pitch = -(-(nz + spare) // lanes) * LANES  # as so many doubles
             options = {"padding": (0, 0, _spreading(ny, pitch), spare), "align": LANES * 8}
         field = self.grid.field(
             halo=self.depth(layers),
@@ -219,6 +220,11 @@ class Block:
         """Release the exchanges and the fields. Collective."""
         for made in (*self.halos, *self._made):
             made.close()
+
+
+def lanes_of(dtype: DTypeLike) -> int:
+    """The most sites in a vector of this type."""
+    return int(lib.LB_WIDEST_SINGLE) if np.dtype(dtype) == np.float32 else LANES
 
 
 def layer(axis: int, side: int) -> tuple[slice, ...]:

@@ -38,7 +38,8 @@ class Rule:
         self._collided = np.empty(len(self._slots))
         self._planes = np.nonzero(where)[0] + face.block.ranges(*face.layer)[0].start
         self.c = ffi.new("lb_rule *", {"count": len(self._slots), "rest": W[p], **factors})
-        self.c.slot = ffi.cast("double **", self._slots.ctypes.data)
+        self.c.base = f.base[p]
+        self.c.slot = ffi.cast("void **", self._slots.ctypes.data)
         self.c.collided = ffi.cast("double *", self._collided.ctypes.data)
         if source is not None and self.c.count:
             self._sources = addresses(source, where)
@@ -134,13 +135,13 @@ class SlipWall(Boundary):
             tangent = C[p] - face.normal
             source = sent.shifted(tangent)[diagonals.index(velocity(face.normal - tangent))]
             where = face.fluid() & face.fluid(tangent)
-            self._copies.append((sent.interior[index], f.bounced(p)[face.layer]))
+            self._copies.append((sent.interior[index], f.bounced(p)[face.layer], f.base[p]))
             self.rules.append(Rule(p, f, face, where, source, keep=1 - share, take=share))
         self._directions = C[[rule.p for rule in self.rules]].astype(float)
 
     def start(self) -> None:
-        for copy, slots in self._copies:
-            copy[...] = slots
+        for copy, slots, base in self._copies:
+            np.add(slots, base, out=copy, dtype=np.float64)
         self._halo.start()
 
     def finish(self) -> Array:

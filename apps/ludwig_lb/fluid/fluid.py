@@ -13,7 +13,7 @@ import pgashalo as ph
 from ludwig_lb._native import ffi, lib
 from ludwig_lb.config import Config
 from ludwig_lb.fluid import initial
-from ludwig_lb.fluid.block import LANES, Block, Sites
+from ludwig_lb.fluid.block import Block, Sites, lanes_of
 from ludwig_lb.fluid.boundaries import boundaries
 from ludwig_lb.fluid.d3q19 import Array, Q, W, equilibrium
 from ludwig_lb.fluid.populations import Populations
@@ -47,8 +47,10 @@ def bytes_needed(config: Config, shape: tuple[int, ...]) -> int:
     doubles += 0.5 * bool(config.colloids)
     if config.porous or config.colloids or any(periodic == 0 for periodic in periodicity(config)):
         doubles += 3.0 if config.halo else 0.75
-    nx, ny, nz = shape
-    sites = (nx + 2) * (ny + 2) * (1 if is_flat(config) else -(-nz // LANES) * LANES + LANES)
+    single = config.precision == "single"
+    doubles += 0.5 * bool(config.porous) - 0.5 * Q * single
+    (nx, ny, nz), lanes = shape, lanes_of(np.float32 if single else np.float64)
+    sites = (nx + 2) * (ny + 2) * (1 if is_flat(config) else -(-nz // lanes) * lanes + lanes)
     return 0 if 0 in shape else math.ceil(8 * doubles) * sites
 
 
@@ -68,7 +70,10 @@ class Fluid:
         needs = config.needs
         self.block = block = Block(grid, transport, flat=is_flat(config))
         self.solids = Solids(block, config, porous)
-        self.f = Populations(block, self.solids, "f")
+        single = config.precision == "single"
+        self.f = Populations(block, self.solids, "f", config.rho0 * single)
+        if not (config.colloids or needs.velocity or needs.sets > 1):
+            self.f.index_pores()
         self.sets = [self.f, *(Populations(block, self.solids, "h") for _ in range(needs.sets - 1))]
         constants = {
             "scheme": SCHEMES[config.relaxation],
@@ -117,7 +122,7 @@ class Fluid:
             at = self.block.coordinates(x)
             rho, u = initial.flow(config, at)
             for p in range(Q):
-                self.f.sites.interior[p, x] = equilibrium(p, rho, u)
+                self.f.sites.interior[p, x] = equilibrium(p, rho, u) - self.f.base[p]
 
     @property
     def stepped(self) -> bool:
@@ -232,7 +237,7 @@ class Fluid:
 
     def collide(self, box: Any) -> None:
         """Collide and stream the fluid in an `lb_box`."""
-        self.block.kernels.collide(self.f.c, self.c, box, self.tally)
+        self.f.kernels.collide(self.f.c, self.c, box, self.tally)
 
     def _collide_order(self, box: Any) -> None:
         self.block.kernels.collide_order(self.sets[1].c, self.c, box)

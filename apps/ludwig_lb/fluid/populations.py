@@ -7,22 +7,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ludwig_lb._native import ffi, lib
-from ludwig_lb.fluid.block import LANES, Block, addresses, layer
-from ludwig_lb.fluid.d3q19 import Array, C, Q, opposite
+from ludwig_lb.fluid.block import Block, addresses, lanes_of, layer
+from ludwig_lb.fluid.d3q19 import Array, C, Q, W, opposite
 from ludwig_lb.fluid.solids import FACES, Solids
 
 
 class Populations:
     """The array, its exchange, and the sweeps over it."""
 
-    def __init__(self, block: Block, solids: Solids, name: str) -> None:
+    def __init__(self, block: Block, solids: Solids, name: str, rest: float = 0.0) -> None:
+        """With the density of a fluid at `rest`, they are floats: the departures from that."""
         self._block = block
         self._links = solids.links
         self.before_streaming: Callable[[], None] | None = None  # called after each whole sweep
-        self.sites, self.field = block.shared(name, Q, 1)
-        self.c = ffi.new("lb_lattice *", {"f": self.sites.c})
+        self.sites, self.field = block.shared(name, Q, 1, np.float32 if rest else np.float64)
+        self.base: Array = rest * W  # what the array leaves out of each population
+        self.kernels = lib.lb_single_kernels_in_use() if rest else block.kernels
+        self.c = ffi.new("lb_lattice *", {"f": self.sites.c, "rest": rest})
         if solids.links:
-            self.c.links, self.c.obstacles = solids.links.c, solids.obstacles
+            self.c.links = solids.links.c
 
         # Where no block is cut along z, the kernel joins the ends of each row itself.
         grid = block.grid
@@ -43,13 +46,25 @@ class Populations:
         self.plan_pairs(())
         self.find_exposed_links()
 
+    def index_pores(self) -> None:
+        """List the fluid and the links of each row, for a faster sweep. No solid may ever move."""
+        if self._links and not self._block.empty:
+            lo, hi = self._whole.lo, self._whole.hi
+            self._starts = np.empty(2 * (hi[0] - lo[0]) * (hi[1] - lo[1]) + 1, np.int64)
+            starts = ffi.from_buffer("int64_t[]", self._starts)
+            count = self.kernels.index(self.c, self._whole, starts, ffi.NULL)
+            self._entries = np.empty(count, np.uint32)
+            entries = ffi.from_buffer("uint32_t[]", self._entries)
+            self.kernels.index(self.c, self._whole, starts, entries)
+            self.c.pores = starts, entries, hi[1] - lo[1]
+
     def _peeled(self, ends: Collection[int]) -> tuple[list[Any], Any]:
         """The block's outer rows, with a vector at these `ends` of the other rows; and the core."""
-        shape = self._block.shape
+        shape, lanes = self._block.shape, lanes_of(self.sites.data.dtype)
         core = [slice(min(1, n), max(min(1, n), n - 1)) for n in shape[:2]]
         if ends:
-            first = min(LANES, shape[2]) if -1 in ends else 0
-            last = (shape[2] - 1) // LANES * LANES if 1 in ends else shape[2]
+            first = min(lanes, shape[2]) if -1 in ends else 0
+            last = (shape[2] - 1) // lanes * lanes if 1 in ends else shape[2]
             core.append(slice(first, max(first, last)))
 
         def around() -> Iterator[tuple[slice, ...]]:
@@ -74,12 +89,12 @@ class Populations:
                 words = self._links.interior[0][layer(axis, side)]
                 for p in np.flatnonzero(C[:, axis] == side).tolist():
                     found.append(addresses(self.bounced(p)[layer(axis, side)], words >> p & 1))
-        data = self.sites.data
-        span = 1 + sum((n - 1) * s for n, s in zip(data.shape, data.strides, strict=True)) // 8
-        self._memory = np.lib.stride_tricks.as_strided(data, (max(span, 0),), (8,))
-        self._exposed = (np.sort(np.concatenate(found)) - data.ctypes.data) // 8
+        data, size = self.sites.data, self.sites.data.itemsize
+        span = 1 + sum((n - 1) * s for n, s in zip(data.shape, data.strides, strict=True)) // size
+        self._memory = np.lib.stride_tricks.as_strided(data, (max(span, 0),), (size,))
+        self._exposed = (np.sort(np.concatenate(found)) - data.ctypes.data) // size
         self._static = self._exposed
-        self._first = (int(ffi.cast("intptr_t", self.c.f.at)) - data.ctypes.data) // 8
+        self._first = (int(ffi.cast("intptr_t", self.c.f.at)) - data.ctypes.data) // size
 
     def expose(self, slots: NDArray[np.int64]) -> None:
         """Add the like links of moving solids, as offsets from the first site, for one step."""
@@ -87,7 +102,10 @@ class Populations:
             self._exposed = np.concatenate([self._static, slots + self._first])
 
     def bounced(self, p: int) -> Array:
-        """For sites whose link `p` is blocked: what they sent along it, and will get back."""
+        """For sites whose link `p` is blocked: what they sent along it, and will get back.
+
+        It is a view, and lacks `base[p]`.
+        """
         return np.asarray(self.sites.interior[opposite(p)])
 
     def advance(self, collide: Callable[[Any], None]) -> None:
@@ -105,7 +123,7 @@ class Populations:
         `between` is called when the sites on the block's faces have taken the first, and before any
         takes the second.
         """
-        kernels, halo = self._block.kernels, self.halo
+        kernels, halo = self.kernels, self.halo
         for box in self._first_shell:
             kernels.collide(self.c, fluids, box, tallies)
         halo.start() if self._overlaps else halo.exchange()
@@ -141,7 +159,7 @@ class Populations:
         lattice = ffi.new("lb_lattice *", self.c[0])
         lattice.odd ^= collided
         results = ffi.new("lb_fluid *", {"rho": rho, "u": momentum})
-        self._block.kernels.moments(lattice, results, self._block.box(*index))
+        self.kernels.moments(lattice, results, self._block.box(*index))
         return out[0], -out[1:] if collided else out[1:]
 
     def read(self, x: slice, records: Array, column: int) -> None:

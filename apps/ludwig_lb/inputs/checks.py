@@ -11,7 +11,7 @@ from ..physics import Physics
 from .colloids import check_colloids
 
 # Limits, far above what any machine runs.
-LONGEST_AXIS = 2**31 - 1
+LONGEST_AXIS = 2**26
 MOST_SITES = 2**48
 MOST_FILES = 10_000  # of one quantity at one step
 LARGEST_WHOLE = 2**62
@@ -24,7 +24,7 @@ def check(config: Config) -> None:
         require(isinstance(physics, Physics), "models", f"{physics!r} is not a model's settings")
     require(min(config.size) >= 1, "size", "needs at least one site on each axis")
     fits = max(config.size) <= LONGEST_AXIS and math.prod(map(int, config.size)) <= MOST_SITES
-    require(fits, "size", "is above the limits of 2³¹ − 1 sites on an axis and 2⁴⁸ in all")
+    require(fits, "size", "is above the limits of 2²⁶ sites on an axis and 2⁴⁸ in all")
     for name in ("map", *config.quantities):
         options = config.output.of(name)
         for grid in (options.input_grid, options.output_grid):
@@ -39,6 +39,7 @@ def check(config: Config) -> None:
     require(bulk is None or bulk >= 0, "viscosity_bulk", f"cannot be negative, as {bulk} is")
     require(config.rho0 > 0, "fluid_rho0", f"must be above 0, not {config.rho0}")
     _check_boundaries(config)
+    check_precision(config)
     energies = [name for physics in config.physics if (name := physics.free_energy())]
     require(len(energies) < 2, "free_energy", f"a run has one, not {' and '.join(energies)}")
     reason = "cannot be off without a free energy, since nothing would change"
@@ -49,6 +50,13 @@ def check(config: Config) -> None:
         physics.check(config)
     if config.colloids:
         check_colloids(config.colloids, math.prod(config.size))
+
+
+def check_precision(config: Config, key: str = "precision") -> None:
+    """Refuse single precision for what has only kernels in doubles."""
+    simple = not config.physics and not config.colloids
+    reason = "single is only for a simple fluid: no free energy, particles, noise or shear planes"
+    require(simple or config.precision == "double", key, reason)
 
 
 def _check_types(value: object, name: str, kind: object = None) -> None:

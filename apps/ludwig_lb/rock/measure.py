@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 import pgashalo as ph
 
-from ..config import Config, InitialFlow, Porous, Walls
+from ..config import Config, InitialFlow, Porous, Precision, Walls
 from ..errors import require, without_rank_0
 from ..steady import Steadiness, check_interval
 from .connectivity import connected
@@ -59,6 +59,7 @@ def permeability(
     shape: Sequence[int] | None = None,
     viscosity: float | None = None,
     tolerance: float = TOLERANCE,
+    precision: Precision = "double",
     comm: MPI.Intracomm | None = None,
     transport: str | None = None,
     progress: Callable[[int, float, float], object] | None = None,
@@ -71,7 +72,8 @@ def permeability(
     is chosen to keep that low. At each check, rank 0 calls `progress(step, estimate, relative
     change to come)`; the run ends once that change is within `tolerance`.
     """
-    from ..simulation import Simulation, lattice_grid  # this starts MPI
+    from ..fluid.division import lattice_grid  # these start MPI
+    from ..simulation import Simulation
 
     labels = np.array(list(pore) if isinstance(pore, Iterable) else [pore])
     require(labels.size and labels.dtype.kind in "biuf", "pore", f"needs labels, not {pore!r}")
@@ -81,9 +83,10 @@ def permeability(
         "viscosity", 1.0 if viscosity is None else viscosity, LEAST_VISCOSITY, MOST_VISCOSITY
     )
     _require_between("tolerance", tolerance, 1e-10, 1.0)
+    require(precision in get_args(Precision), "precision", "must be double or single")
     ranks = comm or ph.world()
     source = open_image(ranks, image, shape)
-    config = _flow(source.shape, axis, periodic, viscosity or 1.0)
+    config = replace(_flow(source.shape, axis, periodic, viscosity or 1.0), precision=precision)
     sites, value, steps = math.prod(config.size), 0.0, 0
     with lattice_grid(config, ranks) as grid:
         what = f"labelling the pores of {'×'.join(map(str, config.size))} sites"

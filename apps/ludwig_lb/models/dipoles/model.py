@@ -16,7 +16,7 @@ class Magnetism(Model):
 
     def __init__(self, fluid: Fluid, suspension: Suspension | None, dipoles: Dipoles) -> None:
         super().__init__(fluid, suspension)
-        config, self._dipoles, self._comm = fluid.config, dipoles, fluid.block.grid.comm
+        config, self._dipoles = fluid.config, dipoles
         self._count = suspension.count if suspension else 0
         highest = dipoles.highest_modes(config.size, config.match_ludwig)
         self._ewald = Ewald(dipoles, config.size, highest)
@@ -35,7 +35,7 @@ class Magnetism(Model):
             chosen = np.flatnonzero(copies["home"] * copies["magnetic"])
             r = copies["r"][chosen] + copies["shift"][chosen]
             self.suspension.external[chosen] += self._ewald.interact(
-                self._comm, r, copies["s"][chosen]
+                self.block.grid.comm, r, copies["s"][chosen]
             )[0]
 
     def energies(self) -> list[str]:
@@ -44,6 +44,6 @@ class Magnetism(Model):
         mine = self.suspension.particles()
         mine = mine[mine["magnetic"] != 0]
         energy = self.block.total(
-            np.array(self._ewald.interact(self._comm, mine["r"], mine["s"])[1])
+            np.array(self._ewald.interact(self.block.grid.comm, mine["r"], mine["s"])[1])
         )
         return ["", f"Dipolar energy: {energy:17.10e}"]
