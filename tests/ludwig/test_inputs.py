@@ -178,7 +178,7 @@ def test_one_refusal_names_all_the_mistakes():
     ("text", "message"),
     [
         ("size 2000000000_2000000000_1\nN_cycles 1", "above the limits"),
-        ("size 900_900_900\nN_cycles 1\nvel_io_grid 900_900_900", "more than 10000 files"),
+        ("size 900_900_900\nN_cycles 1\nvel_io_grid 900_900_900", "more than 100000 files"),
         ("".join(f"key{n} 1\n" for n in range(10**5)), "at most 2000 keys"),
         ("word\n" * 10**5, "in:50: word: no value[^\n]*\nin: size"),
         (BASE + "viscosity " + "1" * 10**6 + "x", "not a number"),

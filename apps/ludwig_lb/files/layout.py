@@ -18,6 +18,7 @@ import pgashalo as ph
 
 from ..config import Format, Triple
 from ..errors import FileError
+from ..inputs.checks import MOST_FILES
 from ..physics import Quantity
 
 Bytes = NDArray[np.uint8]
@@ -27,7 +28,6 @@ NUMBER_WIDTH = 23  # a blank and %22.15e
 STATUS_WIDTH = 3
 METADATA_VERSION = 3
 TEXT_BYTES = b"0123456789+-.eE \t\r\n"
-MOST_FILES = 100_000  # of one quantity
 
 
 def printable(values: Reals) -> Reals:

@@ -93,7 +93,10 @@ class Solids:
             once.close()
         if config.open_ends:
             for sites in filter(None, (self.status, self.wetting)):
-                self._wrap(sites) if config.match_ludwig else self._continue(sites, self.ends)
+                if config.match_ludwig:
+                    self._wrap(sites)
+                else:
+                    self._continue(sites, self.ends)
         self._close_off(self.status, self._walls)
         if wetting and self.wetting:
             self._close_off(self.wetting, wetted_walls, wetting)

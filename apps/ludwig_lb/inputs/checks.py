@@ -13,7 +13,7 @@ from .colloids import check_colloids
 # Limits, far above what any machine runs.
 LONGEST_AXIS = 2**26
 MOST_SITES = 2**48
-MOST_FILES = 10_000  # of one quantity at one step
+MOST_FILES = 100_000  # of one quantity at one step
 LARGEST_WHOLE = 2**62
 
 

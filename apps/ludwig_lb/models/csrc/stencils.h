@@ -21,27 +21,39 @@ INLINE derivatives seven_point(const double *at, const lb_array *field)
     return d;
 }
 
-/* All 26 neighbours weigh the same, so the cube is summed by lines and planes. */
+/* All 26 neighbours weigh the same, so the cube is summed by its three layers across z. A kernel
+ * that goes along a row can use each layer three times. */
+typedef struct {
+    vec sum, slope[2];
+} layer_sums;
+
+INLINE layer_sums layer_at(const double *at, const lb_array *field)
+{
+    layer_sums layer = {NOTHING, {NOTHING, NOTHING}};
+    UNROLLED (int x = -1; x <= 1; x++) {
+        const double *centre = at + x * field->step[X];
+        const vec above = load(centre + field->step[Y]), below = load(centre - field->step[Y]);
+        const vec line = above + below + load(centre);
+        layer.slope[X] = plus(layer.slope[X], x, line);
+        layer.slope[Y] += above - below;
+        layer.sum += line;
+    }
+    return layer;
+}
+
+INLINE derivatives of_layers(vec value, layer_sums below, layer_sums here, layer_sums above)
+{
+    derivatives d = {.value = value, .grad[Z] = (above.sum - below.sum) * (1.0 / 18)};
+    UNROLLED (int a = X; a <= Y; a++)
+        d.grad[a] = (above.slope[a] + below.slope[a] + here.slope[a]) * (1.0 / 18);
+    d.laplacian = (above.sum + below.sum + here.sum - 27.0 * value) * (1.0 / 9);
+    return d;
+}
+
 INLINE derivatives twenty_seven_point(const double *at, const lb_array *field)
 {
-    vec cube = NOTHING, slope[3] = {NOTHING, NOTHING, NOTHING};
-    UNROLLED (int x = -1; x <= 1; x++) {
-        vec plane = NOTHING;
-        UNROLLED (int y = -1; y <= 1; y++) {
-            const double *centre = at + x * field->step[X] + y * field->step[Y];
-            vec above = load(centre + field->step[Z]), below = load(centre - field->step[Z]);
-            vec line = above + below + load(centre);
-            slope[Z] += above - below;
-            slope[Y] = plus(slope[Y], y, line);
-            plane += line;
-        }
-        slope[X] = plus(slope[X], x, plane);
-        cube += plane;
-    }
-    derivatives d = {.value = load(at)};
-    UNROLLED (int a = X; a <= Z; a++) d.grad[a] = slope[a] * (1.0 / 18);
-    d.laplacian = (cube - 27.0 * d.value) * (1.0 / 9);
-    return d;
+    const ptrdiff_t z = field->step[Z];
+    return of_layers(load(at), layer_at(at - z, field), layer_at(at, field), layer_at(at + z, field));
 }
 
 /* In the plane of x and y, with these weights for the axis and for the diagonal neighbours. */

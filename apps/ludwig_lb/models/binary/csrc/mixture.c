@@ -12,6 +12,11 @@ INLINE double *potentials_of(const mixture *m, bool ring, ptrdiff_t i, ptrdiff_t
     return row_of(&m->potentials, ring ? (i + MIXTURE_RING) % MIXTURE_RING : i, j);
 }
 
+INLINE vec steepness_of(const derivatives *d)
+{
+    return d->grad[X] * d->grad[X] + d->grad[Y] * d->grad[Y] + d->grad[Z] * d->grad[Z];
+}
+
 /* mu = A phi + B phi^3 - K lap phi
  * P = (A phi^2 / 2 + 3 B phi^4 / 4 - K phi lap phi - K |grad phi|^2 / 2) I + K grad phi grad phi */
 INLINE void store_potentials(const mixture *m, derivatives d, vec steepness, double *out)
@@ -51,7 +56,7 @@ INLINE void differentiate(const mixture *constants, const lb_array *field, const
                                       m.kappa, sites, d);
             }
             if (m.newer.at) d.value = load(row_of(&m.newer, i, j) + k);
-            vec steepness = d.grad[X] * d.grad[X] + d.grad[Y] * d.grad[Y] + d.grad[Z] * d.grad[Z];
+            const vec steepness = steepness_of(&d);
             if (out)
                 store(result + k, steepness);
             else
@@ -60,10 +65,44 @@ INLINE void differentiate(const mixture *constants, const lb_array *field, const
     }
 }
 
+enum { STRETCH = 128 }; /* sites of a row whose layers are summed at a time */
+
+/* The same potentials by 27 points, with no solids, in rows along z. */
+static __attribute__((noinline)) void potentials_by_layers(mixture m, lb_array phi, const lb_box *box,
+                                                           bool ring)
+{
+    _Alignas(vec) double sums[3][STRETCH + 2 * LANES] = {0};
+    FOR_EACH_ROW (box, i, j) {
+        const double *row = row_of(&phi, i, j);
+        double *result = potentials_of(&m, ring, i, j);
+        for (ptrdiff_t first = box->lo[2]; first < box->hi[2]; first += STRETCH) {
+            const ptrdiff_t count = box->hi[2] - first < STRETCH ? box->hi[2] - first : STRETCH;
+            for (ptrdiff_t n = 0; n < count + 2; n += LANES) {
+                const layer_sums layer = layer_at(row + first - 1 + n, &phi);
+                store(sums[0] + n, layer.sum);
+                store(sums[1] + n, layer.slope[X]);
+                store(sums[2] + n, layer.slope[Y]);
+            }
+            for (ptrdiff_t n = 0; n < count; n += LANES) {
+                layer_sums at[3];
+                UNROLLED (int z = 0; z < 3; z++)
+                    at[z] = (layer_sums){load(sums[0] + n + z),
+                                         {load(sums[1] + n + z), load(sums[2] + n + z)}};
+                const derivatives d = of_layers(load(row + first + n), at[0], at[1], at[2]);
+                store_potentials(&m, d, steepness_of(&d), result + first + n);
+            }
+        }
+    }
+}
+
 static __attribute__((noinline)) void find_potentials(const mixture *m, const lb_array *phi,
                                                       const lb_box *box, bool ring)
 {
-    differentiate(m, phi, NULL, box, ring);
+    const bool cube = m->gradient == LB_27_POINT || (m->gradient == LB_27_POINT_SOLID && !m->links.at);
+    if (cube && phi->step[Z] == 1 && !m->newer.at)
+        potentials_by_layers(*m, *phi, box, ring);
+    else
+        differentiate(m, phi, NULL, box, ring);
 }
 
 VECTORISED void mixture_potentials(const mixture *m, const lb_array *phi, const lb_box *box)
@@ -116,6 +155,15 @@ INLINE void transport(const mixture *m, const lb_array *field, const rows *r, pt
     UNROLLED (int a = X; a <= Z; a++) store(r->force + k + a * m->force.component, force[a]);
 }
 
+/* A whole row with no solid in or beside it, for one order and the divergence of the stress. */
+INLINE ptrdiff_t transport_clear(mixture m, int order, const lb_array *phi, const rows *r, ptrdiff_t k,
+                                 ptrdiff_t end)
+{
+    m.order = order, m.pushing = MIXTURE_STRESS;
+    for (; k + LANES <= end; k += LANES) transport(&m, phi, r, k, ALL_CLEAR, NULL);
+    return k;
+}
+
 static __attribute__((noinline)) void transport_box(const mixture *constants, const lb_array *field,
                                                     const lb_array *next, const lb_box *box,
                                                     bool ring, lb_tally *mine)
@@ -132,7 +180,11 @@ static __attribute__((noinline)) void transport_box(const mixture *constants, co
         }
         const uint32_t *links = links_of(&m.links, i, j);
         vec solid[3] = {0};
-        for (ptrdiff_t k = box->lo[2]; k < end; k += LANES) {
+        ptrdiff_t k = box->lo[2];
+        if (!links && m.pushing == MIXTURE_STRESS)
+            UNROLLED (int order = 1; order <= 3; order++)
+                if (m.order == order) k = transport_clear(m, order, &phi, &r, k, end);
+        for (; k < end; k += LANES) {
             if (all_clear(links, k, end)) {
                 transport(&m, &phi, &r, k, ALL_CLEAR, solid);
             } else {
