@@ -104,6 +104,10 @@ class Model:
 
     def move_phi(self, mu, stress):
         binary, phi, u = self.config.binary, self.pad(self.phi), self.pad(self.u)
+        if self.config.open_ends and not self.match_ludwig:  # the flow goes on beyond the ends
+            side = self.side[list(self.config.walls.axes).index(0)][..., None]
+            beyond = np.pad(self.u, [(PAD, PAD)] * 3 + [(0, 0)], "edge")
+            u = np.where(side < 0, self.config.open_ends.inflow_u, np.where(side > 0, beyond, u))
         weights = {1: (0, 1, 0), 2: (0, 0.5, 0.5), 3: (-0.213933, 0.927865, 0.286067)}
         far, up, down = weights[binary.advection_order]
         force, change = np.zeros_like(u), np.zeros_like(phi)

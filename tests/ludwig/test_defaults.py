@@ -83,6 +83,21 @@ def solids_go_on_through_open_ends():
     assert np.array_equal(after(40, "vel", lined)[:, 1:-1], after(40, "vel", duct))
 
 
+def a_plug_flows_between_walls_with_free_slip():
+    speed, free = (0.02, 0.0, 0.0), (0.0, 1.0, 1.0)
+    duct = lb.Config(
+        size=(8, 3, 4),
+        periodic=(0, 0, 0),
+        walls=lb.Walls(axes=(0, 1, 1), slip_bottom=free, slip_top=free),
+        open_ends=lb.OpenEnds(inflow_u=speed),
+        initial=lb.InitialFlow(kind="3d_uniform_u", u=speed),
+    )
+    with lb.Simulation(duct) as simulation:
+        simulation.step(31)
+        assert abs(simulation.local("vel") - speed).max() < 1e-15
+        assert abs(momentum(simulation) - 96 * np.array(speed)).max() < 1e-12
+
+
 def a_map_must_close_the_axes_that_are_not_periodic():
     config = lb.Config(size=(4, 4, 4), periodic=(1, 1, 0), porous=lb.Porous(structure="file"))
     solid = np.zeros(config.size, np.uint8)
@@ -148,6 +163,7 @@ def check_all():
     every_force_acts_on_a_suspension()
     touching_spheres_stay_at_rest_in_a_dense_fluid()
     solids_go_on_through_open_ends()
+    a_plug_flows_between_walls_with_free_slip()
     a_map_must_close_the_axes_that_are_not_periodic()
     flat_walls_are_wetted_as_porous_ones_are()
     a_moving_wall_treats_both_phases_alike()

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ludwig_lb._native import ffi, lib
-from ludwig_lb.config import Config, OpenEnds
+from ludwig_lb.config import Config, OpenEnds, Walls
 from ludwig_lb.fluid.block import Block, Sites, addresses, layer
 from ludwig_lb.fluid.d3q19 import Array, C, W, equilibrium, opposite, velocity
 from ludwig_lb.fluid.populations import Populations
@@ -80,12 +80,23 @@ class Face:
         self.layer = layer(axis, side)
         self.normal = side * np.eye(3, dtype=np.int64)[axis]
         self.leaving: list[int] = np.flatnonzero(C[:, axis] == side).tolist()
-        self._status = solids.status
+        self._status, self._ends = solids.status, solids.ends
 
     def fluid(self, offset: NDArray[np.int64] | None = None) -> NDArray[np.bool_]:
         """Whether each site of the face, or its neighbour at `offset`, is fluid."""
         status = self._status.shifted((0, 0, 0) if offset is None else offset)
         return np.asarray((status[0][self.layer] == 0) & self.here)
+
+    def on(self, axis: int, side: int) -> NDArray[np.bool_]:
+        """Whether each site of the face is also in the lattice's first or last layer on `axis`."""
+        rim = np.zeros(self.fluid().shape, bool)
+        rim[layer(axis, side)] = self.block.touches(axis, side)
+        return rim
+
+    def at_open_end(self, step: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """Whether a step along an axis takes each site of the face out through an end."""
+        end = int(np.flatnonzero(step)[0]), int(step.sum())
+        return self.on(*end) & (end in self._ends)
 
 
 class MovingWall(Boundary):
@@ -134,7 +145,7 @@ class SlipWall(Boundary):
         for index, p in enumerate(diagonals if face.here else ()):
             tangent = C[p] - face.normal
             source = sent.shifted(tangent)[diagonals.index(velocity(face.normal - tangent))]
-            where = face.fluid() & face.fluid(tangent)
+            where = face.fluid() & face.fluid(tangent) & ~face.at_open_end(tangent)
             self._copies.append((sent.interior[index], f.bounced(p)[face.layer], f.base[p]))
             self.rules.append(Rule(p, f, face, where, source, keep=1 - share, take=share))
         self._directions = C[[rule.p for rule in self.rules]].astype(float)
@@ -196,11 +207,29 @@ class OpenEnd(End):
         solids: Solids,
         sets: list[Populations],
         ends: OpenEnds,
+        walls: Walls,
         moments: Moments,
     ) -> None:
         self._outside, self._halo = face.block.face("end", face.axis, face.side, len(face.leaving))
         self._ends, self._moments = ends, moments
         super().__init__(face, solids, sets)
+        # At the rim, the share of a link that slips along a wall comes in from outside as well.
+        self._rim: list[tuple[Rule, NDArray[np.int64]]] = []
+        for n, p in enumerate(face.leaving):
+            normal = C[p] - face.normal
+            for axis in np.flatnonzero(normal).tolist():
+                if share := (walls.slip_top if normal[axis] > 0 else walls.slip_bottom)[axis]:
+                    where, source = (
+                        face.fluid() & face.on(axis, normal[axis]),
+                        self._outside.interior[n],
+                    )
+                    rule = Rule(p, sets[0], face, where, source, keep=1 - share, take=share)
+                    self.rules.append(rule)
+                    self._rim.append((rule, normal))
+
+    def _gain(self) -> Array:
+        rim = (2.0 * r.c.take * (r.c.taken * normal - r.c.sent * C[r.p]) for r, normal in self._rim)
+        return np.asarray(super()._gain() + sum(rim))
 
     def _entering(self, fluid: bool) -> list[Array | None]:
         if not fluid:
@@ -242,6 +271,6 @@ def boundaries(
                 yield MovingWall(face, sets[0], speed, config.rho0)
         elif (axis, side) in solids.ends:
             if config.open_ends:
-                yield OpenEnd(face, solids, sets, config.open_ends, moments)
+                yield OpenEnd(face, solids, sets, config.open_ends, walls, moments)
             else:
                 yield End(face, solids, sets)

@@ -86,7 +86,7 @@ def permeability(
     require(precision in get_args(Precision), "precision", "must be double or single")
     ranks = comm or ph.world()
     source = open_image(ranks, image, shape)
-    config = replace(_flow(source.shape, axis, periodic, viscosity or 1.0), precision=precision)
+    config = _flow(source.shape, axis, periodic, viscosity or 1.0)
     sites, value, steps = math.prod(config.size), 0.0, 0
     with lattice_grid(config, ranks) as grid:
         what = f"labelling the pores of {'×'.join(map(str, config.size))} sites"
@@ -99,7 +99,7 @@ def permeability(
         open_share = sum(ranks.allgather(int(np.count_nonzero(pores)))) / sites
         if open_share:
             viscosity = viscosity or _quickest_viscosity(grid, pores, axis, open_share)
-            config = _flow(source.shape, axis, periodic, viscosity)
+            config = replace(_flow(source.shape, axis, periodic, viscosity), precision=precision)
             solid = np.logical_not(pores, out=pores).view(np.uint8)
             try:
                 simulation = Simulation(
