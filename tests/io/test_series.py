@@ -119,6 +119,7 @@ def read_all(folder):
                 assert all((b.interior == values[b.slices]).all() for b in field.blocks)
 
 
+@pytest.mark.slow
 def test_other_ranks_read_it(written):
     on_ranks(3, read_all, str(written))
 
@@ -150,6 +151,13 @@ def refuse_and_fail():
         with pytest.raises(ph.Error, match=message):
             call(*arguments, **options)
     assert (u.data == 2).all()
+
+    tensor = grid.field(components=(2, 3), component_axis=(0, 3), order="F", name="t")
+    plain = grid.field(components=(2, 3), name="t")
+    tensor.interior[...] = np.arange(6).reshape(2, 1, 1, 3)
+    ph.io.write("tensor.vtkhdf", tensor)
+    ph.io.read("tensor.vtkhdf", plain)
+    assert (plain.interior == np.arange(6).reshape(2, 3, 1, 1)).all()
 
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     sys.modules["pgashalo.io.shared"].SLAB_BYTES = 50_000

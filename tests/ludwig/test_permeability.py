@@ -97,6 +97,7 @@ def find_paths():
     assert shares == {False, True}
 
 
+@pytest.mark.slow
 def test_connected_pores_are_those_of_a_serial_search():
     on_ranks(3, find_paths)
 
@@ -144,6 +145,7 @@ def read_each_format():
         assert status == 1 and cause in log and log.count("\n") == 1, log
 
 
+@pytest.mark.slow
 def test_every_format_gives_one_result_and_bad_images_are_named(tmp_path, monkeypatch):
     import tifffile
 
