@@ -27,10 +27,9 @@ test-all: setup-slow
 	$(PYTEST) -m "not huge" --all-ranks $(ARGS)
 
 # Checked exchanges over RMA with random delays: ten million on one node, a million between two hosts.
-soak: export PGASHALO_JITTER := 4.1e-6
 soak: build
-	mpiexec -n 2 pgashalo check --transport rma --soak 10000000
-	tests/two-hosts 1 pgashalo check --transport rma --soak 1000000
+	mpiexec -n 2 python tests/soak/soak.py 10000000
+	tests/two-hosts 1 python tests/soak/soak.py 1000000
 
 # The tests marked `kernels`, on a copy of the packages whose C is instrumented.
 sanitize: sanitized

@@ -13,7 +13,7 @@ from .checks import flags_per_axis, one_of, seconds, whole_number
 from .datatypes import contiguous_bytes
 from .errors import Error
 from .gaspi import reach
-from .gaspi.access import Access, Piece
+from .gaspi.access import WORD, Access, Piece
 from .gaspi.remote import Remote
 from .memory.shared import Bytes
 from .runtime.context import borrowed
@@ -323,11 +323,11 @@ class Segment(Resource):
 
     def _word(self, rank: Any, offset: Any) -> tuple[int, int]:
         rank = self._rank(rank)
-        offset = self._range(rank, offset, reach.WORD)
+        offset = self._range(rank, offset, WORD)
         if rank in self._misaligned:
             raise Error(f"atomics need aligned memory, but rank {rank} has bound an odd address")
-        if offset % reach.WORD:
-            raise Error(f"an atomic's offset must be a multiple of {reach.WORD}, not {offset}")
+        if offset % WORD:
+            raise Error(f"an atomic's offset must be a multiple of {WORD}, not {offset}")
         return rank, offset
 
     def fetch_add(

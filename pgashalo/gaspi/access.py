@@ -17,7 +17,7 @@ from ..memory.shared import Bytes, address_of
 from ..notify import conclude, nanoseconds, text_from
 from ..runtime.context import Context
 
-SLOT = 4  # bytes
+SLOT, WORD = 4, 8  # the bytes of a slot, and of an atomic
 FEWEST_HELD = 64  # before the first look for arrays that are no longer needed
 
 # Contiguous bytes of this process, as a cffi buffer, and their offset in the other's segment.

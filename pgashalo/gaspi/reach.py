@@ -20,10 +20,8 @@ from ..memory.shared import (
     window_name,
 )
 from ..runtime.context import Context
-from .access import SLOT, TARGET, Access
+from .access import SLOT, TARGET, WORD, Access
 from .remote import Remote
-
-WORD = 8  # the bytes of an atomic
 
 
 class Options(NamedTuple):

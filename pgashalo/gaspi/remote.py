@@ -1,10 +1,6 @@
 """A segment that some ranks reach over MPI RMA. csrc/lanes.c drives its transfers.
 
-The channels lie in a region of a shared window. The data has two windows: one for transfers, and
-one for atomics, which must be flushed. Some MPIs' flushes wait for every target of the window, and
-so would wait for transfers to ranks that compute.
-
-Words are changed by MPI's atomics alone, also within a node, as those do not mix with the CPU's.
+The channels lie in a region of a shared window, and the data has windows of its own.
 """
 
 from __future__ import annotations
@@ -18,13 +14,14 @@ from numpy.typing import NDArray
 
 from .._native import ffi, lib
 from ..errors import Error
+from ..memory import quirks
 from ..memory.regions import Region
 from ..memory.shared import Bytes, address_of, private_bytes, round_up
 from ..memory.window import RmaWindow
 from ..runtime import shutdown
 from ..runtime.context import Context
-from ..runtime.mpi import MPI
-from .access import Access
+from .access import WORD, Access
+from .atomics import Atomics, LockedAtomics
 
 # A rank has an inbox for every other. They share this much, within bounds. Half of one is the
 # longest write that takes a single trip.
@@ -52,7 +49,8 @@ class Remote(Access):
         holds = holders[context.rank] == context.rank
         data = mapped[context.rank][0][: None if holds else 0]
         ring = min(max(INBOX_BYTES // context.size, SMALLEST_INBOX), LARGEST_INBOX)
-        blocks, receipts = ring // lib.PH_BLOCK, round_up(context.size, lib.PH_BLOCK)
+        # The mail begins with a receipt for each rank, and a word for a lock. The rings follow.
+        blocks, receipts = ring // lib.PH_BLOCK, round_up(context.size + WORD, lib.PH_BLOCK)
         rings = context.size * blocks * lib.PH_BLOCK
         with contextlib.ExitStack() as undo:
             self._mail = mail = Region(context, (receipts + rings) * holds)
@@ -65,6 +63,10 @@ class Remote(Access):
             offsets = np.empty(context.size, np.int64)
             context.comm.Allgather(np.array([mail.offset], np.int64), offsets)
             targets["mail"] = offsets
+            self._atomics = Atomics(self._words)
+            if quirks.compare_and_swap_may_crash():
+                locks = (offsets + receipts - WORD).tolist()
+                self._atomics = LockedAtomics(self._words, mail.window, locks)
             self._connect()
             undo.callback(lib.ph_close_lanes, self.c)
             with context.together("Segment"):
@@ -95,28 +97,18 @@ class Remote(Access):
         # A rank that spins on its own word asks nobody, but must let others at it.
         number = 0 if holder == self._context.rank else lib.ph_ask(self.c, holder)
         self.wait_for(lib.PH_AN_ANSWER, timeout, source=holder, first=number)
-        self._words.win.Sync()
         return holder
-
-    def _complete(self, holder: int) -> None:
-        self._words.win.Flush(holder)
-        self._words.win.Sync()
 
     def fetch_add(self, rank: int, offset: int, amount: int, timeout: float | None) -> int:
         holder = self._reach(rank, timeout)
-        operand, previous = np.array([[amount], [0]], np.uint64)
-        self._words.win.Fetch_and_op(operand, previous, holder, offset, MPI.SUM)
-        self._complete(holder)
-        return int(previous[0])
+        return self._atomics.fetch_add(holder, offset, amount, may_flush=not self.c.posts)
 
     def compare_swap(
         self, rank: int, offset: int, expected: int, value: int, timeout: float | None
     ) -> int:
-        holder = self._reach(rank, timeout)
-        new, old, previous = np.array([[value], [expected], [0]], np.uint64)
-        self._words.win.Compare_and_swap(new, old, previous, holder, offset)
-        self._complete(holder)
-        return int(previous[0])
+        if timeout is not None and self._atomics.flushes_all:  # which might outlast the time-out
+            self.wait_for(lib.PH_ALL_DELIVERED, timeout)
+        return self._atomics.compare_swap(self._reach(rank, timeout), offset, expected, value)
 
     def _deliver(self) -> None:
         """Complete every post at its target."""

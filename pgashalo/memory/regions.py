@@ -107,7 +107,7 @@ class Region:
     def free(self) -> None:
         """Give the region back, and its window if nothing else uses that."""
         self._pooled.give_back(self.offset, self.offset + self._nbytes)
-        if not self._pooled.users:
+        if not (self._pooled.users or self.window.is_for_good):  # such a one is used again
             _pools[self._context].remove(self._pooled)
             if not _pools[self._context]:
                 del _pools[self._context]

@@ -20,7 +20,7 @@ from ..checks import one_of
 from ..errors import Error
 from ..runtime.context import HANDLE_LIMIT, Context, handles_in_use, too_many_handles
 from ..runtime.mpi import MPI
-from . import capacity
+from . import capacity, quirks
 from .shared import Bytes, address_of, private_bytes, round_up
 
 WHAT = "the RMA window"
@@ -36,7 +36,7 @@ CURE = "Use transport 'auto' or 'p2p'; `pgashalo check` says more"
 
 _making = threading.Lock()
 
-# Windows that have failed, and their memory. Freeing one might hang, and MPI may still write.
+# Windows whose freeing might hang, and the memory that MPI may still write to.
 given_up: list[object] = []
 
 
@@ -101,7 +101,9 @@ class RmaWindow:
             self._make(nbytes, memory)
         self.address = address_of(self.memory)
         context.windows += 1
-        forgetful = MPI.get_vendor()[0] == "Open MPI" or node.size == 1
+        risky = node.size < context.size and quirks.may_hang_when_freed(self.win)
+        self.is_for_good = bool(context.maximum([risky], WHAT)[0])
+        forgetful = not quirks.keeps_records(node.size)
         self.c = ffi.new(
             "ph_window *", {"win": self.win.handle, "rank": context.rank, "forgetful": forgetful}
         )
@@ -170,5 +172,8 @@ class RmaWindow:
         """Complete what is under way, and give the window back. Collective."""
         if not self.failed:
             self.win.Unlock_all()
-            self.win.Free()
+            if self.is_for_good:
+                given_up.append(self)
+            else:
+                self.win.Free()
             self._context.windows -= 1
