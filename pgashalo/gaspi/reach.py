@@ -115,8 +115,10 @@ def _connect(context: Context, parts: dict[int, Bytes], options: Options) -> Rea
     targets = np.zeros(context.size, TARGET)
     targets["size"], targets["holder"] = facts[:, 0], facts[:, 2]
     direct = not apart and options.transport != "rma" and len(tables) == context.size
+    direct |= context.size == 1  # not every MPI can make a window for one rank
     access = (Access if direct else Remote)(
         context, targets, mapped, options.slots, options.timeout
     )
+    access.name = "rma" if options.transport == "rma" else access.name
     misaligned = frozenset(np.flatnonzero(facts[:, 1]).tolist())
     return Reach(data, access, facts[:, 0].tolist(), misaligned)

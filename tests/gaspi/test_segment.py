@@ -193,6 +193,7 @@ def await_file(path):
 
 def busy_ranks(folder):
     import pgashalo as ph
+    from pgashalo.runtime.mpi import MPI
 
     comm = ph.world()
     away, posted, seen = (f"{folder}/{name}" for name in ("away", "posted", "seen"))
@@ -211,10 +212,12 @@ def busy_ranks(folder):
             segment.notify(1, 2, queue=2)
             assert segment.queue_size(2) == 2
             segment.wait(0, timeout=0)
-            with pytest.raises(ph.Timeout, match=r"waits for rank 1 .* queue 2"):
-                segment.wait(2, timeout=0.05)
-            with pytest.raises(ph.Timeout, match=r"waits for rank 1 .* atomic"):
-                segment.fetch_add(1, 0, timeout=0.02)
+            vendor, version = MPI.get_vendor()
+            if vendor != "Open MPI" or version >= (5,):  # within a node, 4 needs no target
+                with pytest.raises(ph.Timeout, match=r"waits for rank 1 .* queue 2"):
+                    segment.wait(2, timeout=0.05)
+                with pytest.raises(ph.Timeout, match=r"waits for rank 1 .* atomic"):
+                    segment.fetch_add(1, 0, timeout=0.02)
             open(posted, "w").close()
             await_file(seen)  # now the origin computes, and the notification still arrives
             segment.wait(2, timeout=30)
