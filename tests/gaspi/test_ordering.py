@@ -1,7 +1,7 @@
 """Over MPI RMA, no notification and no end of a halo's wait comes before the data.
 
 MPICH and Open MPI happen to deliver in order. Intel MPI does not, between hosts, so CI runs these
-there too; and on any MPI, a window that holds its Puts back stands in for it.
+there too. tests/native/ has an MPI that reorders and holds back all that it may.
 """
 
 import numpy as np
@@ -74,3 +74,56 @@ def two_nodes():
 
 def test_between_hosts():
     on_ranks(2, two_nodes, two_hosts=True, timeout=60)
+
+
+def target_in_mpi_alone():
+    """`wait` means that the bytes are in place, though their target never calls pgashalo."""
+    import pgashalo as ph
+
+    comm, word = ph.world(), np.zeros(1, np.int64)
+    with ph.Segment(8 * 400, transport="rma", timeout=30) as segment:
+        inbox = segment.data.view(np.int64)
+        for n, count in enumerate([1, 1, 400, 3], 1):  # 400 are more than may be under way
+            if comm.rank == 0:
+                for k in range(count):
+                    word[0] = n
+                    segment.write_notify(1, 8 * k, word, k)
+                segment.wait()
+            comm.Barrier()
+            assert comm.rank == 0 or (inbox[:count] == n).all()
+            comm.Barrier()
+
+
+def sender_holds_the_gil(folder):
+    """The Puts of a long write are flushed and notified without the sender's interpreter."""
+    import ctypes
+    import os
+
+    import pgashalo as ph
+
+    comm, sign = ph.world(), f"{folder}/seen"
+    with ph.Segment(8 * WORDS, transport="rma", timeout=30) as segment:
+        if comm.rank == 0:
+            os.mkfifo(sign)
+        comm.Barrier()
+        if comm.rank == 0:
+            segment.write_notify(1, 0, np.ones(WORDS), 0)
+            os.close(ctypes.PyDLL(None).open(sign.encode(), os.O_RDONLY))  # it keeps the GIL
+        else:
+            segment.waitsome(0)
+            assert (segment.data.view(float) == 1).all()
+            open(sign, "w").close()
+
+
+def unattended(folder):
+    from pgashalo.runtime.mpi import MPI
+
+    target_in_mpi_alone()
+    if MPI.Query_thread() == MPI.THREAD_MULTIPLE:
+        sender_holds_the_gil(folder)
+
+
+@pytest.mark.parametrize("two_hosts", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_writes_arrive_unattended(two_hosts, tmp_path):
+    level = {"MPI4PY_RC_THREAD_LEVEL": "single"} if two_hosts else {}
+    on_ranks(2, unattended, str(tmp_path), two_hosts=two_hosts, env=level)

@@ -11,7 +11,7 @@ RECORD = np.dtype([("position", "f8", 3), ("label", "i2")])
 
 def message(source, target, turn):
     random = np.random.default_rng([source, target, turn])
-    length = random.choice([0, 1, 7, 3 * turn, 20_000 if turn == 5 else 2])
+    length = random.choice([0, 1, 7, 3 * turn, 20_000 if turn % 9 == 5 else 2])
     records = np.zeros(length, RECORD)
     records["position"], records["label"] = random.random((length, 3)), turn
     return records
@@ -54,3 +54,20 @@ def test_messages_of_any_length_arrive():
 @pytest.mark.slow
 def test_messages_arrive_between_hosts():
     on_ranks(4, swap, ["auto", "rma"], two_hosts=True)
+
+
+def beyond_2_gib():
+    comm, length = ph.world(), (1 << 28) + 16
+    words = np.zeros(length if comm.rank == 0 else 0)
+    words[:: 1 << 25] = 1.5
+    with ph.Mailbox([1 - comm.rank], transport="p2p") as mailbox:
+        (got,) = mailbox.exchange({1 - comm.rank: words}).values()
+    assert (len(got), got.sum(), got[:: 1 << 25].sum()) == (
+        length * comm.rank,
+        *[13.5 * comm.rank] * 2,
+    )
+
+
+@pytest.mark.huge
+def test_a_message_of_more_than_2_gib():
+    on_ranks(2, beyond_2_gib)

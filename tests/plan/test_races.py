@@ -244,3 +244,29 @@ def test_soak(transport, count):
     command = ("pgashalo", "check", "--soak", count, "--transport", transport)
     lines = mpirun(2, *command, timeout=400).stdout.splitlines()
     assert lines[-2].startswith(f"{count} exchanges") and lines[-1] == "ok"
+
+
+def later_rounds(transports):
+    """A plan of several rounds goes on while one rank sits in a collective."""
+    import pgashalo as ph
+
+    comm = ph.world()
+    with ph.Grid((4, 6), periodic=True, procs=(1, 2)) as grid:
+        rows, columns = (ph.Grid((1024, 600), procs=p).field() for p in ((2, 1), (1, 2)))
+        for step, transport in enumerate(transports, 1):
+            u = grid.field(halo=1)
+            u.interior[...] = rows.interior[...] = step
+            for plan, result in (
+                (ph.Halo(u, schedule="planes", transport=transport, timeout=30), u.data),
+                (ph.Redistribution(rows, columns, transport=transport, timeout=30), columns.data),
+            ):
+                time.sleep(0.02 * comm.rank)
+                plan.start()
+                for call in (comm.Barrier, plan.wait)[:: 1 - 2 * comm.rank]:
+                    call()
+                assert (result == step).all()
+
+
+@pytest.mark.parametrize("level", ["multiple", pytest.param("single", marks=pytest.mark.slow)])
+def test_later_rounds_go_on_during_a_collective(level):
+    on_ranks(2, later_rounds, TRANSPORTS, env={"MPI4PY_RC_THREAD_LEVEL": level})
