@@ -100,6 +100,17 @@ def test_a_key_that_misleads_draws_a_warning(lines, words):
     assert words in warning
 
 
+def test_the_keys_fill_the_settings():
+    active = "lc_activity yes; lc_active_zeta0 0.3; lc_init_redshift 0.9; lc_anchoring_method two;"
+    lines = f"{CRYSTAL} {active} lc_coll_anchoring planar; lc_anchoring_strength_wall 0.2"
+    (crystal,) = configure(lines)[0].models
+    assert (crystal.zeta0, crystal.redshift) == (0.3, 0.9)
+    assert crystal.anchored and not crystal.relaxed
+    assert crystal.wall_anchoring == lb.Anchoring(kind="planar", w1=0.2, w2=0.2)
+    assert crystal.colloid_anchoring == lb.Anchoring(kind="planar")
+    assert configure(DROP)[0].models[0].ordered_gamma == 3.1
+
+
 def test_the_manual_lists_every_key():
     listed = set(re.findall(r"`(\w+)`", (ROOT / "docs/liquid-crystals.md").read_text()))
     keys = {key for model in (liquid_crystal, lc_droplet, polar) for key in model.READER.keys}
@@ -140,8 +151,30 @@ def every_start():
             assert not compare.differences(*map(compare.statistics, ("theirs", "ours"))), kind
 
 
-def test_every_start_is_ludwigs(tmp_path):
-    on_ranks(2, every_start, cwd=tmp_path)
+def start_of(**options):
+    crystal = replace(BLUE_PHASE, initial=lb.InitialQ(**options))
+    with lb.Simulation(lb.Config(size=(8, 8, 8), models=(crystal,))) as simulation:
+        return ph.world().bcast(simulation.gather("q"))
+
+
+def the_starts_options():
+    plain, turned = start_of(kind="o2"), start_of(kind="o2", euler_angles=(90, 0, 0))
+    assert np.allclose(turned[:7, :7], np.rot90(plain[:7, :7]))  # about the site (4, 4)
+    assert not np.allclose(start_of(kind="random"), start_of(kind="random", seed=14))
+    assert not np.allclose(start_of(kind="bp3"), start_of(kind="bp3", bp3_seed=14))
+    order, _ = lb.order_and_director(start_of(block_min=(2, 3, 4), block_max=(3, 5, 9)))
+    expected = np.full((8, 8, 8), 0.5)
+    expected[1:3, 2:5, 3:] = 0.015
+    assert np.allclose(order, expected)
+
+
+def starts():
+    every_start()
+    the_starts_options()
+
+
+def test_the_starts(tmp_path):
+    on_ranks(2, starts, cwd=tmp_path)
 
 
 ANCHORED = replace(

@@ -79,22 +79,6 @@ class InitialQ:
     block_min: Triple | None = None  # the corners of a block of weak random order, from 1
     block_max: Triple | None = None
 
-    def check(self, size: Triple) -> None:
-        require(any(self.director), "lc_init_nematic", "is a direction, so it cannot be zero")
-        count, radius, background = self.bp3
-        fits = 0 <= count <= MOST_CYLINDERS and radius >= 0 and background in (0, 1)
-        reason = f"needs up to {MOST_CYLINDERS} cylinders, their radius, and a background of 0 or 1"
-        require(fits, "lc_init_bp3", reason)
-        low, high = self.block_min, self.block_max
-        if low is not None or high is not None:
-            require(low is not None, "lc_q_init_rectangle_min", "is required with the other corner")
-            require(
-                high is not None, "lc_q_init_rectangle_max", "is required with the other corner"
-            )
-            spans = zip(low or (), high or (), size, strict=True)
-            meets = all(max(first, 1) <= min(last, length) for first, last, length in spans)
-            require(meets, "lc_q_init_rectangle_max", "the block holds no site of the lattice")
-
 
 @dataclass(frozen=True, kw_only=True)
 class Anchoring:
@@ -104,13 +88,6 @@ class Anchoring:
     w1: float = 0.0
     w2: float = 0.0  # planar
     director: Vector = (0.0, 1.0, 0.0)  # fixed, which only walls can be
-
-    def check(self, stem: str) -> None:
-        require(self.w1 >= 0, f"{stem}_w1", "cannot be negative")
-        require(self.w2 >= 0, f"{stem}_w2", "cannot be negative")
-        require(self.kind == "planar" or not self.w2, f"{stem}_w2", "is only for planar anchoring")
-        reason = "is a direction, so it cannot be zero"
-        require(any(self.director), "lc_wall_fixed_orientation", reason)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -177,9 +154,9 @@ class LiquidCrystal(Physics):
         if self.anchored:
             require(self.kappa > 0, "lc_kappa0", f"must be above 0 for {self.gradient}")
         if self.wall_anchoring:
-            self.wall_anchoring.check("lc_wall_anchoring")
+            _check_anchoring(self.wall_anchoring, "lc_wall_anchoring")
         if self.colloid_anchoring:
-            self.colloid_anchoring.check("lc_coll_anchoring")
+            _check_anchoring(self.colloid_anchoring, "lc_coll_anchoring")
             reason = "can be normal or planar; only walls can have a fixed director"
             require(self.colloid_anchoring.kind != "fixed", "lc_coll_anchoring", reason)
         walls = [self.wall_anchoring] if any(config.walls.axes) or config.porous else []
@@ -187,7 +164,7 @@ class LiquidCrystal(Physics):
         if any(surface.w1 or surface.w2 for surface in surfaces if surface):
             reason = "must be at least 8/3 for anchoring, which prefers the order of the nematic"
             require(self.gamma >= LEAST_NEMATIC_GAMMA, "lc_gamma", reason)
-        self.initial.check(config.size)
+        _check_start(self.initial, config.size)
 
     def departures(self, config: "Config") -> Iterator[str]:
         if config.hydrodynamics and any(config.walls.speeds):
@@ -218,3 +195,28 @@ def check_differences(config: "Config", gradient: str, order: int) -> None:
     require(1 <= order <= 4, "fd_advection_scheme_order", reason)
     reason = f"{gradient} needs a lattice that is one site deep in z"
     require(config.size[2] == 1 or not gradient.startswith("2d"), "fd_gradient_calculation", reason)
+
+
+def _check_start(start: InitialQ, size: Triple) -> None:
+    require(any(start.director), "lc_init_nematic", "is a direction, so it cannot be zero")
+    count, radius, background = start.bp3
+    fits = 0 <= count <= MOST_CYLINDERS and radius >= 0 and background in (0, 1)
+    reason = f"needs up to {MOST_CYLINDERS} cylinders, their radius, and a background of 0 or 1"
+    require(fits, "lc_init_bp3", reason)
+    low, high = start.block_min, start.block_max
+    if low is not None or high is not None:
+        require(low is not None, "lc_q_init_rectangle_min", "is required with the other corner")
+        require(high is not None, "lc_q_init_rectangle_max", "is required with the other corner")
+        spans = zip(low or (), high or (), size, strict=True)
+        meets = all(max(first, 1) <= min(last, length) for first, last, length in spans)
+        require(meets, "lc_q_init_rectangle_max", "the block holds no site of the lattice")
+
+
+def _check_anchoring(anchoring: Anchoring, stem: str) -> None:
+    require(anchoring.w1 >= 0, f"{stem}_w1", "cannot be negative")
+    require(anchoring.w2 >= 0, f"{stem}_w2", "cannot be negative")
+    require(
+        anchoring.kind == "planar" or not anchoring.w2, f"{stem}_w2", "is only for planar anchoring"
+    )
+    reason = "is a direction, so it cannot be zero"
+    require(any(anchoring.director), "lc_wall_fixed_orientation", reason)
