@@ -111,6 +111,20 @@ def test_the_keys_fill_the_settings():
     assert configure(DROP)[0].models[0].ordered_gamma == 3.1
 
 
+def test_a_run_names_the_faults_that_it_corrects():
+    def faults(lines):
+        config, _ = configure(lines)
+        return " ".join(config.models[0].departures(config))
+
+    field = "lc_dielectric_anisotropy 20; electric_e0 0_0.1_0; electric_e0_frequency 0.03;"
+    assert configure(CRYSTAL + field)[0].models[0].electric_frequency == 0.03
+    assert faults(CRYSTAL + WALLS + field) == faults(DROP) == faults(ASTER) == ""
+    assert "N_start twice" in faults(f"{CRYSTAL} {field} N_start 5")
+    assert "sliding wall" in faults(f"{CRYSTAL} {WALLS} boundary_speed_top 0.01")
+    assert "torque" in faults(CRYSTAL + SPHERE) and "torque" in faults(ASTER + SPHERE)
+    assert "electric field" in faults(DROP + field) and "through solids" in faults(ASTER + WALLS)
+
+
 def test_the_manual_lists_every_key():
     listed = set(re.findall(r"`(\w+)`", (ROOT / "docs/liquid-crystals.md").read_text()))
     keys = {key for model in (liquid_crystal, lc_droplet, polar) for key in model.READER.keys}
