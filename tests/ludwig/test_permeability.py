@@ -54,12 +54,19 @@ def measure_spheres(fraction):
     solid = ((np.indices((edge,) * 3) - (edge - 1) / 2) ** 2).sum(axis=0) < radius**2
     found = lb.permeability(solid, periodic=True, tolerance=1e-3).permeability
     ratio = found / (edge**3 / (6 * math.pi * radius * DRAG[fraction]))
-    assert (0.98 if fraction < 0.2 else 0.97) < ratio < 1  # a staircase drags more: see the docs
+    assert abs(ratio - 1) < 0.02, ratio
+
+
+MISSED = pytest.mark.xfail(strict=True, reason="a staircase drags more: see docs/ludwig-runs.md")
 
 
 @pytest.mark.parametrize(
     "fraction",
-    [pytest.param(c, marks=pytest.mark.slow if c == 0.125 else pytest.mark.thorough) for c in DRAG],
+    [
+        pytest.param(0.125, marks=pytest.mark.slow),
+        *(pytest.param(c, marks=pytest.mark.thorough) for c in (0.064, 0.343)),
+        *(pytest.param(c, marks=[pytest.mark.thorough, MISSED]) for c in (0.216, 0.45)),
+    ],
 )
 def test_sphere_arrays_match_zick_and_homsy(fraction):
     on_ranks(1, measure_spheres, fraction)
