@@ -269,6 +269,7 @@ def restarts():
     assert re.findall(r"\[Qxy.*", logs[0])[0] == re.findall(r"\[Qxy.*", logs[1])[-1]
 
 
+@pytest.mark.slow
 def test_restarts(tmp_path):
     on_ranks(1, restarts, cwd=tmp_path)
 

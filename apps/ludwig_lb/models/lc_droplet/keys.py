@@ -26,7 +26,7 @@ def read(text: Input, config: Config) -> Config:
     idle(text, active, "has no effect on an emulsion, as in Ludwig: use lc_droplet_active_zeta1")
     idle(text, ["grad_mu"], "has no effect on an emulsion, as in Ludwig")
     if config.porous:
-        reason = "the numbers will differ from those of Ludwig, whose body force ignores solids"
+        reason = "the numbers will differ from those of Ludwig: here the solids bear the body force"
         text.warn("free_energy", reason)
     emulsion = LiquidCrystalEmulsion(
         crystal=crystal,
