@@ -106,7 +106,7 @@ typedef struct ph_note {
 
 /* What the waits on one communicator share. */
 typedef struct {
-    ph_handle comm; /* it carries only notes, so a probe of it drives MPI and matches nothing else */
+    ph_handle comm; /* it carries only notes: a probe drives MPI, and matches nothing else */
     int32_t rank, ranks, lock;
     bool crowded;     /* the node has more ranks than cores */
     int64_t stall_ns; /* zero for never */
@@ -326,7 +326,7 @@ int ph_resume(ph_plan *plan);
 void ph_close(ph_plan *plan);
 /* A rank that the exchange waits for and that has left the program, or -1. */
 int ph_deserter(ph_plan *plan);
-/* Whether the exchange has come to `round`, and has the data of `link` in it, unless that is null. */
+/* Whether the exchange has come to `round`, and has the data of `link` in it, if one is given. */
 bool ph_has_arrived(ph_plan *plan, int round, const ph_link *link);
 /* A step that does the copies at `moves`. */
 void ph_copy_step(const void *moves, char *const *arrays);
@@ -407,6 +407,8 @@ int ph_write_notify(ph_segment *segment, int64_t rank, int64_t offset, uintptr_t
                     int64_t slot, int64_t value, int64_t queue);
 /* See whether a rank is in MPI. Returns the number of the question. */
 int64_t ph_ask(ph_segment *segment, int64_t rank);
+/* Whether a notification has ever gone down the lane to a rank. */
+bool ph_has_notified(ph_segment *segment, int64_t rank);
 int ph_await(ph_wish *wish);
 /* A slot that is set now or very soon; else -1, also for bad arguments. */
 int64_t ph_waitsome(ph_segment *segment, int64_t first, int64_t count);

@@ -116,7 +116,8 @@ static bool urge(ph_channel *channel, int manner, int32_t *error) {
     ph_window *window = channel->window;
     if (!channel->probe && channel->probed == channel->flushed && channel->probed < channel->sent) {
         channel->probed = channel->sent;
-        channel->probe = window_get(window, channel->rank, channel->there, &channel->answer, 1, error);
+        channel->probe =
+            window_get(window, channel->rank, channel->there, &channel->answer, 1, error);
     }
     if (manner & STARTING || !window_test(window, &channel->probe, error)) return false;
     if (window->departure == PH_WITH_A_FLUSH && channel->flushed < channel->probed)

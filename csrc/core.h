@@ -81,7 +81,7 @@ INLINE void jitter(void) {
     if (__builtin_expect(jitter_ns != 0, 0)) ph_jitter();
 }
 
-/* While the windows are pinned, none is unmapped. `find_window` gives 0 for one that is not here. */
+/* While the windows are pinned, none is unmapped. `find_window` gives 0 for an unknown one. */
 HIDDEN bool locate_in_windows(uintptr_t address, ph_spot *spot);
 HIDDEN void pin_windows(void), unpin_windows(void), unshare_window(uintptr_t address);
 HIDDEN uintptr_t find_window(uint64_t window);

@@ -131,8 +131,9 @@ static bool drain(ph_segment *segment, lane *way) {
     ph_channel *channel = &way->channel;
     const uint64_t drained = way->drained;
     const int64_t received = channel->received;
-    for (frame_head head; channel_peek(channel, &head, sizeof head) &&
-                          channel_receive(channel, sizeof head, own->data + head.offset, head.bytes);) {
+    for (frame_head head;
+         channel_peek(channel, &head, sizeof head) &&
+         channel_receive(channel, sizeof head, own->data + head.offset, head.bytes);) {
         acknowledge(way, head.receipt);
         if (head.value) {
             way->acknowledged_in_passing = head.receipt;
@@ -141,8 +142,9 @@ static bool drain(ph_segment *segment, lane *way) {
         __atomic_store_n(&segment->lanes->receipts[channel->rank], (uint8_t)++way->drained,
                          __ATOMIC_RELEASE);
         way->owes_for_data |= head.bytes != 0;
-        way->owes_receipt |= head.urgent || way->drained - way->reported >= PH_FRAMES_UNDER_WAY / 4 ||
-                             (int64_t)(channel->taken - way->reported_blocks) > channel->in_blocks / 2;
+        way->owes_receipt |=
+            head.urgent || way->drained - way->reported >= PH_FRAMES_UNDER_WAY / 4 ||
+            (int64_t)(channel->taken - way->reported_blocks) > channel->in_blocks / 2;
     }
     if (way->owes_receipt) activate(segment->lanes, way);
     return way->drained != drained || channel->received != received;
@@ -162,7 +164,8 @@ static bool send_frame(ph_segment *segment, lane *way, post *what) {
                              what->slot, what->value, urgent};
     /* The target may read this rank's segment next. In the unified model a fence shows it all. */
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
-    channel_send(channel, &head, sizeof head, what->piece.local, what->piece.bytes, error_of(segment));
+    channel_send(channel, &head, sizeof head, what->piece.local, what->piece.bytes,
+                 error_of(segment));
     way->urgent_frames -= urgent;
     way->reported = way->drained;
     way->reported_blocks = channel->taken;
@@ -194,9 +197,11 @@ static void retire(ph_segment *segment, fifo *list) {
 /* Whether the target is in MPI shows only in the data's window: the other may not need it to be. */
 static void ask(ph_segment *segment, lane *way, int manner) {
     const int rank = way->channel.rank;
-    const bool of_presence = way->answers < way->answers_wanted ||
-                             (way->puts > way->puts_flushed && way->puts_answered <= way->puts_flushed);
-    const bool stuck = way->unsent && way->unsent->puts <= way->puts_flushed && !(manner & STARTING);
+    const bool of_presence =
+        way->answers < way->answers_wanted ||
+        (way->puts > way->puts_flushed && way->puts_answered <= way->puts_flushed);
+    const bool stuck =
+        way->unsent && way->unsent->puts <= way->puts_flushed && !(manner & STARTING);
     const bool of_receipt = stuck ? way->acknowledged < way->sent
                                   : manner & ANXIOUS && way->acknowledged < way->last_posted;
     if (way->asked_in || !(of_presence || of_receipt)) return;
@@ -228,7 +233,8 @@ INLINE bool is_complete(const lane *way, const post *frame, bool all_have_left) 
 
 static void retire_frames(ph_segment *segment, lane *way, bool all_have_left) {
     fifo *frames = &way->list[FRAMES];
-    while (frames->oldest && is_complete(way, frames->oldest, all_have_left)) retire(segment, frames);
+    while (frames->oldest && is_complete(way, frames->oldest, all_have_left))
+        retire(segment, frames);
 }
 
 /* Returns whether anything moved. The lane stays active while it has something to look after. */
@@ -328,7 +334,8 @@ static post *post_piece(ph_segment *segment, lane *way, int which, ph_piece piec
         if (which == PUTS)
             window_store(window, rank, part.offset, part.local, part.bytes, error_of(segment));
         if (which == READS)
-            last->request = window_get(window, rank, part.offset, part.local, part.bytes, error_of(segment));
+            last->request =
+                window_get(window, rank, part.offset, part.local, part.bytes, error_of(segment));
     }
     return last;
 }
@@ -344,11 +351,13 @@ int lanes_post(ph_segment *segment, int64_t rank, const ph_piece *piece, int64_t
     }
     if (segment->posts >= PH_DEPTH) return PH_FULL;
     if (!reserve(all, parts)) return PH_NO_ROOM;
-    const bool framed = value && framed_bytes <= all->longest_frame && pieces <= PH_FRAMES_UNDER_WAY / 4;
+    const bool framed =
+        value && framed_bytes <= all->longest_frame && pieces <= PH_FRAMES_UNDER_WAY / 4;
     const int which = reading ? READS : framed ? FRAMES : PUTS;
     post *last = NULL;
     segment->tickets++;
-    for (int64_t k = 0; k < pieces; k++) last = post_piece(segment, way, which, piece[k], queue, last);
+    for (int64_t k = 0; k < pieces; k++)
+        last = post_piece(segment, way, which, piece[k], queue, last);
     if (value && (!last || which == PUTS))
         last = append(segment, way, reading ? READS : FRAMES, (ph_piece){0}, queue);
     if (!last) return PH_DONE;
@@ -414,7 +423,8 @@ static bool obstructs(const lane *way, const ph_wish *wish) {
 int64_t lanes_obstacle(const ph_wish *wish, int64_t from) {
     lanes *all = wish->segment->lanes;
     /* A bare notification leaves its lane idle before its receipt has come. */
-    for (int rank = 0; wish->kind == PH_ALL_DELIVERED && rank < wish->segment->operation.site->ranks; rank++)
+    for (int rank = 0;
+         wish->kind == PH_ALL_DELIVERED && rank < wish->segment->operation.site->ranks; rank++)
         if (obstructs(&all->lane[rank], wish)) activate(all, &all->lane[rank]);
     int64_t found = -1;
     FOR_ACTIVE(way, wish->segment) {
@@ -445,10 +455,18 @@ void lanes_expect_receipts(ph_segment *segment) {
 int64_t ph_ask(ph_segment *segment, int64_t rank) {
     lock(&segment->operation.lock);
     lane *way = &segment->lanes->lane[rank];
-    const int64_t number = way->answers_wanted = way->answers + 1 + (way->asked_in == segment->lanes->data);
+    const int64_t number = way->answers_wanted =
+        way->answers + 1 + (way->asked_in == segment->lanes->data);
     activate(segment->lanes, way);
     unlock(&segment->operation.lock);
     return number;
+}
+
+bool ph_has_notified(ph_segment *segment, int64_t rank) {
+    lock(&segment->operation.lock);
+    const bool has = segment->lanes->lane[rank].last_posted;
+    unlock(&segment->operation.lock);
+    return has;
 }
 
 int64_t ph_oldest_held(ph_segment *segment) {

@@ -15,8 +15,9 @@ static void open_link(ph_plan *plan, const ph_leg *leg) {
     link->receives = count;
     jitter();
     for (const ph_part *part = leg->outbox; part < leg->outbox + leg->parts_out; part++)
-        link->request[count++] = mpi_send(link->comm, link->rank, link->tag, part_at(plan, leg, part),
-                                          bytes_to_send(plan, leg, part), error);
+        link->request[count++] =
+            mpi_send(link->comm, link->rank, link->tag, part_at(plan, leg, part),
+                     bytes_to_send(plan, leg, part), error);
     link->requests = count;
     link->completed = 0;
     link->todo = UNPACK | SEND;

@@ -15,8 +15,8 @@
 
 /* Most MPIs serve a Get only while its target is in an MPI call. So a rank that has its own data
  * stays until the neighbour has fetched, but not for good: the neighbour may be in a collective
- * that needs this rank. It stays this long, plus the time of a slow network for the data. If its own
- * Get was complete at once, this MPI needs no such help. */
+ * that needs this rank. It stays this long, plus the time of a slow network for the data. If its
+ * own Get was complete at once, this MPI needs no such help. */
 enum { COURTESY_NS = 2000000, SLOW_NS_PER_BYTE = 10 };
 
 enum { SHORT_PUT = 32 << 10 }; /* bytes that every MPI sends without a handshake, or by itself */
@@ -52,7 +52,8 @@ static void fetch(ph_plan *plan, const ph_leg *leg) {
     int32_t *error = &plan->operation.mpi_error;
     int64_t there = rma->their_buffer + is_odd(link) * rma->their_half;
     jitter();
-    for (const ph_part *part = leg->inbox; part < leg->inbox + leg->parts_in; there += part++->bytes)
+    for (const ph_part *part = leg->inbox; part < leg->inbox + leg->parts_in;
+         there += part++->bytes)
         link->request[link->requests++] = window_get(rma->channel.window, link->rank, there,
                                                      part_at(plan, leg, part), part->bytes, error);
     rma->unaided = rma->near && window_test(rma->channel.window, &link->request[0], error);
@@ -111,6 +112,7 @@ const link_kind RMA_LINK = {open_link, advance_link};
 void ph_close_rma(ph_link *link) {
     int32_t error = 0;
     while (link->completed < link->requests)
-        link->completed += window_test(link->rma->channel.window, &link->request[link->completed], &error);
+        link->completed +=
+            window_test(link->rma->channel.window, &link->request[link->completed], &error);
     channel_close(&link->rma->channel);
 }

@@ -54,7 +54,7 @@ const char *ph_load_mpi(const char *path, const ph_mpi_facts *facts) {
         return "handles that are ints or pointers";
     void *library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
     for (int k = 0; k < FUNCTION_COUNT; k++) {
-        /* In the linker's order, so that a preloaded profiler sees these calls as it does mpi4py's. */
+        /* In the linker's order, so that a preloaded profiler sees these calls too. */
         void *function = dlsym(RTLD_DEFAULT, NAMES[k]);
         if (!function && library) function = dlsym(library, NAMES[k]);
         if (!function) return NAMES[k];
@@ -111,7 +111,8 @@ bool mpi_test(ph_handle *request, int32_t *error) {
 bool mpi_probe(ph_handle comm) {
     status unused;
     int found = 0;
-    CALL(Iprobe, (int, int, H, int *, status *), mpi.any_source, mpi.any_tag, comm, &found, &unused);
+    CALL(Iprobe, (int, int, H, int *, status *), mpi.any_source, mpi.any_tag, comm, &found,
+         &unused);
     return found;
 }
 
@@ -124,7 +125,8 @@ void *mpi_take(ph_handle comm, int64_t *bytes) {
     if (!found) return NULL;
     CALL(Get_count, (const status *, H, int *), &about, mpi.byte, &count);
     void *data = malloc((size_t)count + 1);
-    if (data) CALL(Mrecv, (void *, int, H, slot *, status *), data, count, mpi.byte, &matched, &about);
+    if (data)
+        CALL(Mrecv, (void *, int, H, slot *, status *), data, count, mpi.byte, &matched, &about);
     *bytes = count;
     return data;
 }

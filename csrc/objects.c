@@ -37,7 +37,8 @@ INLINE uintptr_t word_at(uintptr_t object, int64_t offset) {
 }
 
 INLINE const array_fields *as_array(uintptr_t object) {
-    const bool is_one = array_type && word_at(object, header - (int64_t)sizeof object) == array_type;
+    const bool is_one =
+        array_type && word_at(object, header - (int64_t)sizeof object) == array_type;
     return is_one ? (const array_fields *)(object + (uintptr_t)header) : NULL;
 }
 
@@ -46,7 +47,8 @@ bool ph_learn_objects(uintptr_t sample, uintptr_t type, uintptr_t data, uintptr_
     header = header_bytes;
     tuple_items = tuple_bytes;
     array_type = type;
-    const array_fields *array = word_at(sample, header) == 1 ? as_array(word_at(sample, tuple_items)) : NULL;
+    const array_fields *array =
+        word_at(sample, header) == 1 ? as_array(word_at(sample, tuple_items)) : NULL;
     const int flags = C_CONTIGUOUS | WRITEABLE;
     if (!array || (uintptr_t)array->data != data || array->ndim != 1 || array->dtype != dtype ||
         (array->flags & flags) != flags)
@@ -77,7 +79,8 @@ int ph_exchange_objects(const ph_call *call, uintptr_t arrays) {
     if (!array_type || count > MOST_ARRAYS || (int64_t)word_at(arrays, header) != count)
         return PH_UNFIT;
     for (int64_t k = 0; k < count; k++) {
-        const array_fields *array = as_array(word_at(arrays, tuple_items + k * (int64_t)sizeof arrays));
+        const array_fields *array =
+            as_array(word_at(arrays, tuple_items + k * (int64_t)sizeof arrays));
         if (!fits(array, &call->program->form[k])) return PH_UNFIT;
         data[k] = array->data;
         for (int64_t earlier = 0; earlier < k; earlier++)

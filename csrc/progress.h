@@ -56,7 +56,7 @@ typedef struct {
 } phrase;
 
 HIDDEN void say(phrase *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
-/* Begin the message for a status of `kind`, such as "Halo". True if what is awaited should follow. */
+/* Begin the message for a status of `kind`, such as "Halo". True if the awaited should follow. */
 HIDDEN bool say_status(phrase *text, int status, const char *kind, const ph_operation *operation,
                        const ph_patience *patience);
 

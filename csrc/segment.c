@@ -43,9 +43,11 @@ int ph_post(ph_segment *segment, int64_t rank, const ph_piece *piece, int64_t pi
     for (int64_t k = 0; k < pieces; k++) {
         char *there = target->data + piece[k].offset;
         jitter();
-        copy_long(reading ? piece[k].local : there, reading ? there : piece[k].local, piece[k].bytes);
+        copy_long(reading ? piece[k].local : there, reading ? there : piece[k].local,
+                  piece[k].bytes);
     }
-    if (value) set_slot(reading ? own_target(segment)->table : target->table, slot, (uint32_t)value);
+    if (value)
+        set_slot(reading ? own_target(segment)->table : target->table, slot, (uint32_t)value);
     return PH_DONE;
 }
 
@@ -71,7 +73,8 @@ static int look(void *subject, int manner) {
     int found = lanes_advance(&segment->operation, manner) || moved ? MOVED : NOTHING;
     const bool hurry = lanes_want_flush(segment);
     if (segment->operation.mpi_error) found = PH_FAILED;
-    else if (wish->kind == PH_A_SLOT ? has_slot(wish) : lanes_obstacle(wish, 0) < 0) found = PH_DONE;
+    else if (wish->kind == PH_A_SLOT ? has_slot(wish) : lanes_obstacle(wish, 0) < 0)
+        found = PH_DONE;
     unlock(&segment->operation.lock);
     if (hurry) hurry_helper();
     return found;
@@ -88,7 +91,8 @@ static int deserter(void *subject) {
     const bool reading = segment->lanes && lanes_are_reading(segment);
     unlock(&segment->operation.lock);
     int others = 0;
-    for (const ph_note *note = next_note(&site->notes); note && !reading; note = next_note(&note->next)) {
+    for (const ph_note *note = next_note(&site->notes); note && !reading;
+         note = next_note(&note->next)) {
         if (note->word[NOTE_RANK] == wish->source) return (int)wish->source;
         others += note->word[NOTE_RANK] != site->rank;
     }
@@ -108,7 +112,8 @@ int ph_await(ph_wish *wish) {
     const int refused = admission(wish->segment);
     if (refused) return refused;
     const int64_t slots = wish->segment->slots;
-    if (wish->kind == PH_A_SLOT && (wish->first < 0 || wish->count < 1 || wish->first > slots - wish->count))
+    if (wish->kind == PH_A_SLOT &&
+        (wish->first < 0 || wish->count < 1 || wish->first > slots - wish->count))
         return PH_UNFIT;
     return await_wish(wish, SLICE_NS);
 }
@@ -178,7 +183,8 @@ static void explain_slots(const ph_wish *wish, phrase *text) {
     int named = 0;
     for (const ph_note *note = next_note(&wish->segment->operation.site->notes);
          note && named < RANKS_NAMED; note = next_note(&note->next))
-        say(text, "%s%lld", named++ ? ", " : " (ranks that have left: ", (long long)note->word[NOTE_RANK]);
+        say(text, "%s%lld",
+            named++ ? ", " : " (ranks that have left: ", (long long)note->word[NOTE_RANK]);
     if (named) say(text, ")");
 }
 

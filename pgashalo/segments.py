@@ -28,7 +28,7 @@ QUEUES = 1 << 63
 
 Pieces = Iterable[tuple[int, Any]]
 
-_buffer = ffi.from_buffer
+_buffer, _UNFIT = ffi.from_buffer, lib.PH_UNFIT
 _write_notify, _waitsome, _reset = lib.ph_write_notify, lib.ph_waitsome, lib.ph_reset
 
 
@@ -219,15 +219,17 @@ class Segment(Resource):
         """`write`, then `notify`."""
         # The usual call is checked by C alone. Whatever that turns down is looked at below.
         try:
-            status = _write_notify(self._c, rank, offset, id(source), slot, value, queue)
-            if not status:
-                return
+            status = _UNFIT
+            if type(offset) is int:  # cffi would truncate NumPy's shorter floats
+                status = _write_notify(self._c, rank, offset, id(source), slot, value, queue)
+                if not status:
+                    return
         except (TypeError, OverflowError):
-            status = lib.PH_UNFIT
+            status = _UNFIT
         except KeyboardInterrupt:
             self._reach().hold(source)
             raise
-        if status in (lib.PH_UNFIT, lib.PH_FULL):
+        if status in (_UNFIT, lib.PH_FULL):
             self._post(rank, ((offset, source),), False, queue, (slot, value))
         else:
             self._reach().follow_up(status, source)

@@ -85,7 +85,6 @@ class Access:
         """Begin to copy `pieces`. A slot is set afterwards unless `value` is zero."""
         compiled = ffi.new("ph_piece[]", [(at, local, len(local)) for at, local in pieces])
         arguments = (self.c, rank, compiled, len(pieces), reading, slot, value, queue)
-        self._context.departures.neighbours.add(rank)
         try:
             while (status := lib.ph_post(*arguments)) == lib.PH_FULL:
                 self.wait_for(lib.PH_ROOM, self._timeout)

@@ -111,8 +111,11 @@ class Remote(Access):
         return self._atomics.compare_swap(self._reach(rank, timeout), offset, expected, value)
 
     def _deliver(self) -> None:
-        """Complete every post at its target."""
+        """Complete every post at its target. Those notified will hear if this rank leaves."""
         self.wait_for(lib.PH_ALL_DELIVERED, None)
+        holders = enumerate(self._holders.tolist())
+        notified = (rank for rank, holder in holders if lib.ph_has_notified(self.c, holder))
+        self._context.departures.neighbours.update(notified)
 
     def free(self) -> None:
         del shutdown.undelivered[self]

@@ -91,12 +91,12 @@ class Region:
 
     def __init__(self, context: Context, nbytes: int) -> None:
         self._context, self._nbytes = context, round_up(max(nbytes, 1), ALIGNMENT)
-        pool = _pools.get(context, [])
+        pool = [pooled for pooled in _pools.get(context, ()) if not pooled.window.failed]
         full = context.maximum([0, *(p.gap_for(self._nbytes) is None for p in pool)], WHAT)[1:]
         if all(full):
             growth = min(sum(pooled.nbytes for pooled in pool), LARGEST_GROWTH)
             self._pooled = _Pooled(context, max(self._nbytes, growth, SMALLEST))
-            _pools[context] = [*pool, self._pooled]
+            _pools.setdefault(context, []).append(self._pooled)
         else:
             self._pooled = pool[full.index(0)]
         self.window = self._pooled.window

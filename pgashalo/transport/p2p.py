@@ -56,7 +56,7 @@ class TwoSided:
             for k in range(c.completed, c.receives):
                 pending[k].Cancel()
         cuts = link.receive.cuts or [0, link.receive.nbytes]
-        unwanted = np.diff(cuts) if their_epoch > c.epoch else []
+        unwanted: list[int] = np.diff(cuts).tolist() if their_epoch > c.epoch else []
         sinks = [comm.Irecv([np.empty(n, np.uint8), MPI.BYTE], link.rank, c.tag) for n in unwanted]
         return [*pending.values(), *sinks]
 

@@ -139,3 +139,11 @@ def test_failures(ranks, complaint):
 def test_the_packing_suite_checks_every_kernel():
     job = mpirun(1, "pytest", "-q", "--benchmark-disable", "bench/suite", cwd=ROOT)
     assert " passed" in job.stdout and "skipped" not in job.stdout
+
+
+@pytest.mark.slow
+def test_a_late_neighbour_is_timed_both_ways():
+    options = ["--edge", 4, "--work", 50, "--repeats", 1, "--json"]
+    rows = json.loads(mpirun(2, "pgashalo-bench", "late", *options).stdout)["rows"]
+    assert [row["delay_us"] for row in rows] == [0, 50, 100, 200, 400]
+    assert all(min(row["wait_us"], row["wait_any_us"]) >= 6 * 50 for row in rows)

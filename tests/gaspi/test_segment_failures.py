@@ -54,6 +54,7 @@ def refusals():
             (s.write_notify, (1, 0, x, 0, 2**32), "value must be"),
             (s.write_notify, (1, 17, x, 0), "do not fit"),
             (s.write_notify, (1, -1, x, 0), "offset must be"),
+            (s.write_notify, (1, np.float32(8.5), x, 0), "offset must be an integer"),
             (s.write_notify, (-1, 0, x, 0), "rank must be"),
             (s.write_notify, (2, 0, x, 0), "rank must be"),
             (s.write_notify, (1, 0, x[::-1], 0), "contiguous"),

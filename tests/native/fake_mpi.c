@@ -104,7 +104,8 @@ int MPI_Rput(char *data, int bytes, void *type, int to, intptr_t at, int count, 
 
 int MPI_Rget(char *data, int bytes, void *type, int from, intptr_t at, int count, void *kind,
              fake_window *window, job **request) {
-    *request = add((job){.kind = GET, .data = data, .bytes = bytes, .place = window->memory[from] + at});
+    *request =
+        add((job){.kind = GET, .data = data, .bytes = bytes, .place = window->memory[from] + at});
     return 0;
 }
 
@@ -127,7 +128,8 @@ int MPI_Iprobe(int source, int tag, intptr_t comm, int *found, void *status) {
 int MPI_Win_flush(int to, fake_window *window) {
     pthread_mutex_lock(&mutex);
     for (job *each = jobs; each && !window->ignores_flush; each = each->next)
-        while (each->kind == PUT && each->window == window && each->to == to && !each->done) land(each);
+        while (each->kind == PUT && each->window == window && each->to == to && !each->done)
+            land(each);
     pthread_mutex_unlock(&mutex);
     return 0;
 }

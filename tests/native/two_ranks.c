@@ -66,7 +66,9 @@ static int running = 1;
 static pthread_barrier_t barrier;
 static const bool YES = true;
 
-static ph_place fixed(const void *address, int64_t flip) { return (ph_place){0, (int64_t)address, flip}; }
+static ph_place fixed(const void *address, int64_t flip) {
+    return (ph_place){0, (int64_t)address, flip};
+}
 static ph_place cells(int piece) { return (ph_place){1, piece * BYTES, 0}; }
 static ph_place ghosts(int piece) { return cells(PIECES + piece); }
 
@@ -117,9 +119,9 @@ static void make_segments(rank *me) {
     for (int remote = 0; remote < 2; remote++) {
         for (int r = 0; r < 2; r++) {
             const bool mapped = !remote || r == me->number;
-            me->targets[remote][r] =
-                (ph_target){sizeof me->data[0], (char *)ranks[r].data[remote],
-                            mapped ? ranks[r].tables[remote] : NULL, r, offsetof(window_memory, mail)};
+            me->targets[remote][r] = (ph_target){sizeof me->data[0], (char *)ranks[r].data[remote],
+                                                 mapped ? ranks[r].tables[remote] : NULL, r,
+                                                 offsetof(window_memory, mail)};
         }
         me->segment[remote] = (ph_segment){{.site = &me->site}, me->targets[remote], SLOTS, 0, -1};
     }
@@ -216,7 +218,8 @@ static void *meddle(void *unused) {
 
 int main(int count, char **words) {
     pthread_t threads[3];
-    if (count != 2 || ph_load_mpi(NULL, &(ph_mpi_facts){sizeof(void *), -1, -1, true, true, 1})) return 2;
+    if (count != 2 || ph_load_mpi(NULL, &(ph_mpi_facts){sizeof(void *), -1, -1, true, true, 1}))
+        return 2;
     ph_set_jitter(5000, 1);
     pthread_barrier_init(&barrier, NULL, 2);
     ranks[1].number = 1;

@@ -62,7 +62,8 @@ static int nothing(void) { return 0; }
 
 int MPI_Rget(word data, word count, word type, word rank, word at, word again, word kind, word win,
              word request) {
-    if (has("no answer")) return REAL(Grequest_start, (word)nothing, (word)nothing, (word)nothing, 0, request);
+    if (has("no answer"))
+        return REAL(Grequest_start, (word)nothing, (word)nothing, (word)nothing, 0, request);
     if (has("a get")) let_go(win);
     return REAL(Rget, data, count, type, rank, at, again, kind, win, request);
 }
