@@ -130,21 +130,18 @@ INLINE vec isotropic_part(const shares *m)
     return m->rho - REAL(1.0 / 3) * (m->s[X] + m->s[Y] + m->s[Z]);
 }
 
-/* As a product, since a collision keeps the units that add busy. */
-INLINE vec twice(vec v) { return settled(splat(2.0)) * v; }
-
 INLINE vec even_part(const shares *m, int p)
 {
     vec part = isotropic_part(m);
     UNROLLED (int e = 0; e < TENSOR; e++) part = plus(part, C[p][ROW[e]] * C[p][COLUMN[e]], m->s[e]);
-    return p == 0 ? 12 * part : speed2(p) == 1 ? twice(part) : part;
+    return p == 0 ? 12 * part : speed2(p) == 1 ? part + part : part;
 }
 
 INLINE vec odd_part(const shares *m, int p)
 {
     vec part = NOTHING;
     UNROLLED (int a = X; a <= Z; a++) part = plus(part, C[p][a], m->j[a]);
-    return speed2(p) == 1 ? twice(part) : part;
+    return speed2(p) == 1 ? part + part : part;
 }
 
 /* The momentum joins axis by axis. Rounding a small steady force into f has a bias that depends on
@@ -245,8 +242,8 @@ INLINE vec resting_with_ghosts(const shares *m, const rates *r, vec old)
 INLINE pair pair_with_ghosts(const shares *m, const rates *r, int p, pair old)
 {
     const vec even = even_part(m, p) + r->half_even * (old.ahead + old.back);
-    const vec odd = odd_part(m, p) + r->half_odd * plus_fused(old.ahead, -1, old.back);
-    return (pair){even + odd, plus_fused(even, -1, odd)};
+    const vec odd = odd_part(m, p) + r->half_odd * (old.ahead - old.back);
+    return (pair){even + odd, even - odd};
 }
 
 INLINE void populations_with_ghosts(const shares *m, const rates *r, vec f[Q])

@@ -44,7 +44,10 @@ INLINE void record(const sweep *s, ptrdiff_t k, lanes sites, vec rho, const vec 
     if (!s->fields.u) return;
     double *out = s->fields.u + k;
     const ptrdiff_t next = s->fluid->u.component;
-    UNROLLED (int a = X; a <= Z; a++, out = pinned(out + next)) store_fluid(sites, out, u[a]);
+    UNROLLED (int a = X; a <= Z; a++, out = pinned(out + next)) {
+        __builtin_prefetch(out + s->fluid->u.row[1], 1);
+        store_fluid(sites, out, u[a]);
+    }
 }
 
 INLINE forces force_at(const sweep *s, ptrdiff_t k, const rates *r)
@@ -53,7 +56,10 @@ INLINE forces force_at(const sweep *s, ptrdiff_t k, const rates *r)
     vec force[3];
     UNROLLED (int a = X; a <= Z; a++) {
         force[a] = s->force.whole[a];
-        if (local) force[a] += load(local + k + a * s->fluid->local_force.component);
+        if (!local) continue;
+        const double *at = local + k + a * s->fluid->local_force.component;
+        __builtin_prefetch(at + s->fluid->local_force.row[1]);
+        force[a] += load(at);
     }
     return forces_of(force, r);
 }

@@ -237,9 +237,11 @@ static void visit_row(const row_kernel *kernel, sweep *s, const lb_box *box, ptr
         listed = pores_within(pores_of(&lattice->pores, i, j), first, end);
     const bool any = first < listed.clear || listed.vectors < listed.vectors_end;
     const bool seam = any && slots->odd && lattice->wrap;
+    /* Listed links are put right after the seam has been crossed, each way. */
+    const uint32_t *obeyed = reads_words(kernel->job) ? links : NULL;
     enter_row(kernel->job, s, i, j);
 
-    if (seam) cross_seam(slots, row, links, lattice->wrap, false);
+    if (seam) cross_seam(slots, row, obeyed, lattice->wrap, false);
     if (slots->odd) borrow_slots(slots, row, listed);
     if (reads_words(kernel->job)) {
         follow_words(kernel, s, row, links, first, end, &later);
@@ -250,7 +252,7 @@ static void visit_row(const row_kernel *kernel, sweep *s, const lb_box *box, ptr
     }
     while (prefetch(kernel->job, &later)) continue;
     if (kernel->job == MOMENTS) return;
-    if (seam) cross_seam(slots, row, links, lattice->wrap, true);
+    if (seam) cross_seam(slots, row, obeyed, lattice->wrap, true);
     if (!links) return;
 
     double momentum[3] = {0};

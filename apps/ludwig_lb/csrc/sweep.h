@@ -124,7 +124,9 @@ static void collide(const lb_lattice *lattice, const lb_fluid *fluid, const lb_b
     run(kernel_for(lattice, fluid), lattice, fluid, box, tally);
 }
 
-enum { STRIP_BYTES = 200000 }; /* of a plane of a strip: three fit the second-level cache */
+/* Of a plane of a strip. Three fit the second-level cache of a processor with AVX-512. The others
+ * compute slowly enough for the third level, and lose less at the edges of wider strips. */
+enum { STRIP_BYTES = LANES == 8 ? 200000 : 700000 };
 
 /* The odd sweep of row (i - 1, j - 1) may follow the even one of row (i, j), and finds its slots in
  * the cache if the planes are narrow. So the block is taken in strips along y. Both sweeps fetch a

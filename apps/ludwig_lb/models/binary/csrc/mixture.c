@@ -160,7 +160,17 @@ INLINE ptrdiff_t transport_clear(mixture m, int order, const lb_array *phi, cons
                                  ptrdiff_t end)
 {
     m.order = order, m.pushing = MIXTURE_STRESS;
-    for (; k + LANES <= end; k += LANES) transport(&m, phi, r, k, ALL_CLEAR, NULL);
+    for (; k + LANES <= end; k += LANES) {
+        if (k % LB_WIDEST == 0) { /* what the row after the next takes from memory */
+            UNROLLED (int a = X; a <= Z; a++) {
+                const double *u = r->u + k + a * m.u.component + (a == X) * m.u.step[X];
+                __builtin_prefetch(u + 2 * m.u.row[1]);
+                __builtin_prefetch(r->force + k + a * m.force.component + 2 * m.force.row[1], 1);
+            }
+            __builtin_prefetch(r->next + k + 2 * phi->row[1], 1);
+        }
+        transport(&m, phi, r, k, ALL_CLEAR, NULL);
+    }
     return k;
 }
 
