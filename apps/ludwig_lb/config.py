@@ -80,6 +80,7 @@ class Porous:
     acell: int = 0  # the lattice constant of a crystal
     with_wetting: bool = False  # the map gives C and H for each site (`status_with_c_h`)
     with_charge: bool = False  # or in C's place a density of ions (`status_with_sigma`)
+    with_h: bool = False  # or H alone, and C is 0 (`status_with_h`)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -97,6 +97,10 @@ class Physics:
         """The quantities that step 0 reads from files, each with the key that asks for it."""
         return {}
 
+    def starting_step(self) -> int:
+        """The step in the names of those files."""
+        return 0
+
     def metadata(self) -> Mapping[str, Any]:
         """What it adds to `coords` in the descriptions of all files."""
         return {}

@@ -89,6 +89,11 @@ class Start:
         found: Start = comm.bcast(start)
         return found
 
+    @property
+    def file_step(self) -> int:
+        """The step in the names of the quantities' files."""
+        return self.step or max((each.starting_step() for each in self.config.physics), default=0)
+
     def holding(self, comm: MPI.Intracomm, stem: str) -> Path:
         """Collective: the folder of the files that begin with `stem`."""
         return next((f for f in self.folders if self._has(comm, f, stem)), self.folders[0])
@@ -128,7 +133,7 @@ class Start:
         if not self.step:
             wanted = {k: v for each in config.physics for k, v in each.starting_files().items()}
         for first, key in wanted.items():
-            stem = f"{config.quantities[first].stem}-{self.step:09d}"
+            stem = f"{config.quantities[first].stem}-{self.file_step:09d}"
             return list(wanted), self.holding(comm, stem), key
         return [], self.folders[0], key
 
@@ -147,7 +152,7 @@ class Start:
         names, folder, key = self.quantities(comm)
         try:
             with blaming(key):
-                lattice.read_quantities(simulation, folder, names)
+                lattice.read_quantities(simulation, folder, names, self.file_step)
                 if self.exact:
                     self.notes = load_exact(simulation, folder)
         except FileError:

@@ -21,6 +21,7 @@ TIERS = [
     "B",  # binary fluids
     "C",  # colloids
     "D",  # liquid crystals and polar fluids
+    "E",  # noise, shear and more mixtures
     "F",  # ions, dipoles and subgrid particles
 ]
 # The cases whose logs contain a fault of Ludwig's. Only these run with --match-ludwig.
@@ -29,6 +30,7 @@ NEED_MATCH = {
     "own-squirmers",  # C
     *("own-hybrid-cell", "own-sphere-at-wall"),  # D
     *(f"serial-chol-{name}" for name in ("n01", "n02", "st1", "st2")),
+    *("own-noise-binary", "own-open-binary", "own-surfactant", "serial-le2d-fd2"),  # E
     *("serial-elec-do1", "serial-elec-do2", "serial-elec-dr1", "own-solvation-walls"),  # F
     "serial-poly-st1",  # F, with the noise of a fluid whose density is not 1
 }

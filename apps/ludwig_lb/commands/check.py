@@ -26,7 +26,7 @@ def _read_files(start: Start, grid: ph.Grid) -> int:
             maps.scan_map(grid, config, start.map_folder(comm), lambda *_: None)
     names, folder, key = start.quantities(comm)
     with blaming(key):
-        for source in lattice.sources(grid, config, folder, names, start.step).values():
+        for source in lattice.sources(grid, config, folder, names, start.file_step).values():
             source.read(lambda *_: None)
     if (particles := start.particles(comm)) is not None:
         return sum(comm.allgather(len(particles)))

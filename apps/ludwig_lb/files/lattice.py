@@ -179,10 +179,10 @@ def sources(
     return found
 
 
-def read_quantities(simulation: Simulation, folder: Path, names: Sequence[str]) -> None:
-    """Collective: load some quantities from the files of the current step."""
+def read_quantities(simulation: Simulation, folder: Path, names: Sequence[str], step: int) -> None:
+    """Collective: load some quantities from the files of a step."""
     config, grid = simulation.config, simulation.grid
-    for name, source in sources(grid, config, folder, names, simulation.time).items():
+    for name, source in sources(grid, config, folder, names, step).items():
         source.read(functools.partial(_load, simulation, name))
 
 

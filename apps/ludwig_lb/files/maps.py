@@ -20,9 +20,9 @@ STEM = "map"
 
 
 def _columns(config: Config) -> int:
-    """The numbers that follow a site's status: C and H, or its charge."""
+    """The numbers that follow a site's status: C and H, its charge, or H."""
     porous = config.porous
-    return (2 if porous.with_wetting else int(porous.with_charge)) if porous else 0
+    return (2 if porous.with_wetting else int(porous.with_charge or porous.with_h)) if porous else 0
 
 
 def _judge(values: Reals) -> Iterator[tuple[NDArray[np.bool_], str]]:
@@ -51,6 +51,8 @@ def read_map(
         data[:, *box.slices] = np.moveaxis(values[..., 1:], -1, 0)
 
     scan_map(grid, config, folder, store)
+    if config.porous and config.porous.with_h:
+        return status, np.zeros_like(data[0]), data[0]
     c, h, *_ = *data, None, None
     return status, c, h
 

@@ -62,10 +62,10 @@ def read_porous(text: Input) -> Porous | None:
         reason = "is yes or no, not a name; the map is always map-000000000.001-001"
         raise text.error("porous_media_file", reason)
     if text.switch("porous_media_file"):
-        lacking = {"status_with_h": "maps with H alone (use status_with_c_h)"}
-        kinds = ("status_only", "status_with_c_h", "status_with_sigma")
-        data = text.choice("porous_media_data", kinds, None, lacking)
-        return Porous(structure="file", with_wetting=data == kinds[1], with_charge=data == kinds[2])
+        kinds = ("status_only", "status_with_c_h", "status_with_sigma", "status_with_h")
+        data = text.choice("porous_media_data", kinds, None)
+        _, wetting, charge, h = (data == kind for kind in kinds)
+        return Porous(structure="file", with_wetting=wetting, with_charge=charge, with_h=h)
     structure = text.choice("porous_media_init", (None, *STRUCTURES), None)
     if structure is None:
         return None

@@ -49,6 +49,8 @@ def read_binary(
         why = "wetting needs the gradient 3d_27pt_solid"
     elif config.porous and not config.porous.with_wetting:
         why = "beside a porous solid, symmetric_c and symmetric_h wet the colloids too"
+    if config.porous and config.porous.with_h and binary.gradient != "3d_27pt_solid":
+        text.warn("porous_media_data", f"its H has no effect, as in Ludwig: {why}")
     why = why if config.match_ludwig else None
     for name, letter in itertools.product(("one", "two", "three", "random"), "ch"):
         if why and config.colloids and not is_off(text.peek(f"colloid_{name}_{letter}") or "0"):
@@ -96,7 +98,7 @@ def read_wetting(text: Input, binary: Binary, config: Config) -> Binary:
     walled = any(config.walls.axes) and not config.match_ludwig
     if not porous and not walled:
         why = "it wets porous solids, and without --match-ludwig boundary_walls, but not colloids"
-    elif porous and porous.with_wetting and not walled:
+    elif porous and (porous.with_wetting or porous.with_h) and not walled:
         why = "the map gives C and H"
     elif binary.gradient != "3d_27pt_solid":
         why = "wetting needs the gradient 3d_27pt_solid"

@@ -76,6 +76,9 @@ class Ternary(TwoFields):
     def starting_files(self) -> Mapping[str, str]:
         return {"phi": "ternary_initialisation"} if self.initial.kind == "from_file" else {}
 
+    def starting_step(self) -> int:
+        return self.initial.step
+
     def check(self, config: "Config") -> None:
         self.check_fields(config, "ternary")
         for n, kappa in enumerate(self.kappa, 1):
