@@ -97,19 +97,18 @@ def fractions_force(ternary, fields):
 
 
 def inflow():
-    """A uniform mixture that is fed with itself stays uniform; in Ludwig the inlet is starved."""
+    """A uniform mixture that is fed with itself stays so, but for its compression; in Ludwig the inlet is starved."""
     start = lb.InitialPhi(phi0=0.5, noise=0.0)
     fed = replace(BINARY, a=0.1, mobility=0.5, advection_order=1, inflow_phi=0.5, initial=start)
     duct = lb.Config(
         size=(8, 4, 4),
         periodic=(0, 0, 0),
-        walls=lb.Walls(axes=(0, 1, 1), slip_bottom=(0, 1, 1), slip_top=(0, 1, 1)),
+        walls=lb.Walls(axes=(0, 1, 1)),
         open_ends=lb.OpenEnds(inflow_u=(0.02, 0, 0)),
-        initial=lb.InitialFlow(kind="3d_uniform_u", u=(0.02, 0, 0)),
         binary=replace(fed, gradient="3d_27pt_solid", force_method="no_force"),
     )
     ours, ludwigs = (abs(state_after(300, duct, match_ludwig=m)["phi"] - 0.5).max() for m in (0, 1))
-    assert ours < 0.25 * ludwigs, (ours, ludwigs)
+    assert ours < 0.02 < 0.25 * ludwigs, (ours, ludwigs)
 
 
 def totals():

@@ -135,30 +135,34 @@ def test_temperatures_and_streams(tmp_path):
 
 
 def brownian_sphere():
-    """D = kT / (6πηa), with Hasimoto's factor for a periodic box."""
-    edge, radius, viscosity, kt, lag = 10, 2.3, 0.2, 1e-4, 40
-    sphere = lb.Sphere(a0=radius, ah=radius, r=(5.3, 5.6, 5.1))
-    config = lb.Config(
-        size=(edge,) * 3,
-        viscosity=viscosity,
-        colloids=lb.Colloids(spheres=(sphere,)),
-        models=(lb.Noise(temperature=kt),),
+    """D is kT times the mobility, which is 1/(6πηa) times Hasimoto's factor for a periodic box."""
+    edge, radius, viscosity, kt, lag, pull = 10, 2.3, 0.2, 1e-4, 40, np.array([0.03, 0.02, 0.01])
+    spheres = (lb.Sphere(a0=radius, ah=radius, r=(5.3, 5.6, 5.1)),)
+
+    def path(samples, models=(), **forces):
+        colloids = lb.Colloids(spheres=spheres, **forces)
+        config = lb.Config(size=(edge,) * 3, viscosity=viscosity, colloids=colloids, models=models)
+        places = []
+        with lb.Simulation(config) as simulation:
+            for _ in range(samples):
+                simulation.step(lag)
+                places.append(simulation.local("colloids")["r"][0])
+        return np.unwrap(places, period=edge, axis=0)
+
+    mobility = (
+        np.diff(path(25, gravity=tuple(pull)), axis=0).mean(axis=0) @ pull / (pull @ pull) / lag
     )
-    path = []
-    with lb.Simulation(config) as simulation:
-        for _ in range(400):
-            simulation.step(lag)
-            path.append(simulation.local("colloids")["r"][0])
-    path = np.unwrap(path, period=edge, axis=0)
-    once, twice = (np.mean((path[n:] - path[:-n]) ** 2) for n in (1, 2))
     share = radius / edge
     hasimoto = 1 - 2.837 * share + 4.19 * share**3 - 27.4 * share**6
-    expected = kt * hasimoto / (6 * np.pi * viscosity * radius)
-    found = (twice - once) / (2 * lag)
-    print(found / expected)
-    assert np.isclose(found, expected, rtol=0.15, atol=0), found / expected
+    stokes = mobility * 6 * np.pi * viscosity * radius / hasimoto
+
+    places = path(400, (lb.Noise(temperature=kt),))
+    once, twice = (np.mean((places[n:] - places[:-n]) ** 2) for n in (1, 2))
+    einstein = (twice - once) / (2 * lag) / (kt * mobility)
+    print(stokes, einstein)
+    assert np.allclose([stokes, einstein], 1, atol=0.15), (stokes, einstein)
 
 
 @pytest.mark.slow
 def test_a_sphere_diffuses_as_stokes_and_einstein_say():
-    print(on_ranks(1, brownian_sphere).stdout)
+    on_ranks(1, brownian_sphere)

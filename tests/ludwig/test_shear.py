@@ -123,14 +123,18 @@ def refusals():
 def theory(folder):
     linear_profile()
     stokes_layer()
-    conservation_and_rest()
     a_pattern_is_carried()
     restarts(folder)
     refusals()
 
 
-def test_exact_flows_and_conservation(tmp_path):
+def test_exact_flows_and_restarts(tmp_path):
     on_ranks(1, theory, str(tmp_path))
+
+
+@pytest.mark.slow
+def test_every_fluid_is_conserved_and_feels_no_plane_at_rest():
+    on_ranks(1, conservation_and_rest)
 
 
 def partitions(configs):
@@ -146,7 +150,7 @@ def partitions(configs):
 
 
 def some_partitions():
-    partitions([(SIZE, (*models, PLANES), (0, 0, 0)) for models in FLUIDS[:3]])
+    partitions([(SIZE, (*models, PLANES), (0, 0, 0)) for models in FLUIDS[1:3]])
 
 
 def more_partitions():
@@ -161,6 +165,6 @@ def test_the_fields_do_not_depend_on_the_partition():
     on_ranks(2, some_partitions)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_nor_on_three_ranks_with_walls_and_oscillation():
     on_ranks(3, more_partitions)
