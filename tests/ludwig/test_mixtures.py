@@ -97,7 +97,7 @@ def fractions_force(ternary, fields):
 
 
 def inflow():
-    """A uniform mixture that is fed with itself stays so, but for its compression; in Ludwig the inlet is starved."""
+    """A uniform mixture that is fed with itself stays so, but for its compression."""
     start = lb.InitialPhi(phi0=0.5, noise=0.0)
     fed = replace(BINARY, a=0.1, mobility=0.5, advection_order=1, inflow_phi=0.5, initial=start)
     duct = lb.Config(
