@@ -24,7 +24,7 @@ from .inputs.syntax import MOST_MISTAKES, Input, parse_real, parse_switch
 from .inputs.vocabulary import (
     NOT_IN_USE,
     is_off,
-    refuse_lacking,
+    refuse_retired,
     warn_of_unread,
 )
 from .models.table import TABLE
@@ -93,7 +93,7 @@ def configure(text: Input, match_ludwig: bool = False) -> Config:
 def _configure(text: Input, match_ludwig: bool) -> tuple[Config, dict[str, str]]:
     """The Config, and for each key of the models the reason why it may have had no effect."""
     energy = text.choice("free_energy", FREE_ENERGIES, "none")
-    refuse_lacking(text)
+    refuse_retired(text)
     config = _read(text, match_ludwig)
     idle: dict[str, str] = {}
     in_use: dict[str, str] = {}
@@ -102,7 +102,8 @@ def _configure(text: Input, match_ludwig: bool) -> tuple[Config, dict[str, str]]
             config = reader.read(text, config)
         if energy in reader.free_energies:
             in_use |= dict.fromkeys(reader.keys, NOT_IN_USE)
-        idle = dict.fromkeys(reader.keys, reader.idle) | idle
+        reasons = dict.fromkeys(reader.keys, reader.idle)
+        idle = reasons | idle if reader.free_energies else idle | reasons
     exclusive = {key: reason for reader in TABLE for key, reason in reader.exclusive.items()}
     for entry in text.unread():
         if entry.key in exclusive and not is_off(entry.value):

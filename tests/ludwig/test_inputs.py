@@ -133,7 +133,6 @@ REFUSED = [
     (SPHERE + "colloid_one_active yes\ncolloid_one_m 0_0_0", "needs an axis"),
     (SPHERE + "colloid_rebuild_freq 0", "at least 1"),
     (SPHERE + "colloid_io_format xml", "unknown value"),
-    (SPHERE + "lubrication_on 1\nlubrication_normal_cutoff 0.3\ntemperature 1e-4", "thermal noise"),
     (SPHERE + "lennard_jones_on 1\nlj_epsilon 1\nlj_sigma 1\nlj_cutoff -2", "above 0"),
     ("colloid_init input_random\ncolloid_random_a0 1\ncolloid_random_no 2000000000", "do not fit"),
 ]
@@ -312,14 +311,7 @@ def test_any_input_is_read_or_refused_by_a_key(start, changes):
 def test_the_docs_list_every_key_of_the_fluid():
     page = (ROOT / "docs" / "ludwig-lb.md").read_text()
     listed = set(re.findall(r"`(\w+)`", page))
-    assert (
-        not (
-            vocabulary.FLUID
-            | binary_keys.KEYS - vocabulary.file_keys("phi")
-            | set(vocabulary.LACKING)
-        )
-        - listed
-    )
+    assert not (vocabulary.FLUID | binary_keys.KEYS - vocabulary.file_keys("phi")) - listed
 
 
 def test_the_docs_list_every_key_of_the_colloids():

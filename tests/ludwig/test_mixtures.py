@@ -158,6 +158,17 @@ def files(folder):
         assert simulation.time == 0 and (simulation.local("phi") == phi).all()
 
 
+def calibration():
+    drop = lb.InitialPhi(kind="drop", drop_radius=10)
+    binary = replace(BINARY, kappa=0.1, mobility=0.7, calibration=True, initial=drop)
+    config = lb.Config(size=(32, 32, 1), hydrodynamics=False, binary=binary)
+    with lb.Simulation(config) as simulation:
+        simulation.step(2000)
+        radius, measured, theory = numbers(simulation, "sigma")
+    assert np.isclose(theory, np.sqrt(-8 * binary.kappa * binary.a**3 / (9 * binary.b**2)))
+    assert 9 < radius < 10 and np.isclose(measured, theory, rtol=0.05), (radius, measured, theory)
+
+
 def instability():
     wild = replace(SURFACTANT, mobility_psi=1e4)
     with pytest.raises(ph.Error, match="not finite"):
@@ -172,6 +183,7 @@ def everything(folder):
     inflow()
     totals()
     files(folder)
+    calibration()
     instability()
 
 

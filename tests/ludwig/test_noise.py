@@ -6,7 +6,7 @@ import ludwig_lb as lb
 import numpy as np
 import pytest
 from launch import on_ranks
-from ludwig.crystals import BLUE_PHASE
+from ludwig.crystals import BLUE_PHASE, numbers
 from ludwig.mixtures import NOISY_BINARY, state, state_after, whole
 
 KT = 1e-5
@@ -132,6 +132,31 @@ def everything(folder):
 
 def test_temperatures_and_streams(tmp_path):
     on_ranks(1, everything, str(tmp_path))
+
+
+def lubricated_spheres():
+    """Friction without its noise would freeze the motions that it damps. They are held in place."""
+    held = {"a0": 1.3, "ah": 1.5, "fixed_r": (1, 1, 1)}
+    spheres = lb.Sphere(r=(2.05, 3.2, 2.5), **held), lb.Sphere(r=(2.05, 6.25, 2.5), **held)
+    films = {"lubrication": lb.Lubrication(normal_cutoff=0.7, tangential_cutoff=0.7)}
+    colloids = lb.Colloids(spheres=spheres, density=20.0, wall_lubrication_cutoff=0.7, **films)
+    walled = {"walls": lb.Walls(axes=(1, 0, 0)), "periodic": (0, 1, 1)}
+    config = lb.Config(size=(6, 10, 5), viscosity=0.1, colloids=colloids, models=(BATH,), **walled)
+    speeds = []
+    with lb.Simulation(config) as simulation:
+        for _ in range(500):
+            simulation.step(6)
+            speeds.append(simulation.local("colloids")["v"])
+        assert abs(numbers(simulation, "total")).max() < 1e-12
+    one, other = np.moveaxis(speeds, 1, 0) * np.sqrt(20 * 4 / 3 * np.pi * 1.3**3 / KT)
+    found = np.mean((one[:, 1] - other[:, 1]) ** 2) / 2, np.mean([one[:, 0] ** 2, other[:, 0] ** 2])
+    print(found)
+    assert np.allclose(found, 1, atol=0.25), found
+
+
+@pytest.mark.slow
+def test_lubrication_has_its_noise():
+    on_ranks(1, lubricated_spheres)
 
 
 def brownian_sphere():

@@ -145,6 +145,7 @@ class Suspension:
     def begin_step(self, time: int) -> bool:
         """Move the particles and their solid sites. Returns whether the step must keep its u."""
         world, block, network = self._world, self._coupling.c, self._network
+        world.step = time
         rebuild = time % self._colloids.rebuild_every == 0
         lib.colloid_move(world, pointer("colloid", self._owned), len(self._owned), rebuild)
         self._copies = network.share(self._owned)
@@ -179,9 +180,12 @@ class Suspension:
                 self._coupling.c, self._spread_onto, copies, totals, sums, len(copies)
             )
 
-    def heat(self, temperature: float, seed: tuple[int, ...] | None) -> None:
-        """Collective: give the subgrid particles thermal noise; with a `seed`, a new sample."""
-        self._world.temperature = temperature
+    def heat(self, temperature: float, stream: int, seed: tuple[int, ...] | None) -> None:
+        """Collective: give lubrication the noise of a `stream`, and the subgrid particles theirs.
+
+        With a `seed`, the particles begin a new sample.
+        """
+        self._world.temperature, self._world.stream = temperature, stream
         seed_noise(self._grid.comm, self._owned.view(PARTICLE), seed)
 
     def end_step(self, time: int) -> None:

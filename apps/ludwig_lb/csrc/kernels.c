@@ -129,6 +129,14 @@ INLINE void give(enum job job, sweep *s, double *row, ptrdiff_t k, const taken *
         load_components(s->fields.u + k, &s->fluid->u, 3, u);
         collide_order(t->m.j, load(s->fields.phi + k), load(s->fields.mu + k), u,
                       1.0 / (s->fluid->mobility + 0.5), f);
+    } else if (job == NOISY_M10) {
+        const row_fields *fields = &s->fields;
+        const ptrdiff_t word = s->fluid->generators.component;
+        const drawn stress = draw(fields->generators + k, word, sites);
+        const drawn ghosts = draw(fields->generators + k, word, sites);
+        shares after = collide_forced(s, k, t, sites);
+        kick_stress(stress, &fields->noise, &after);
+        populations_with_kicks(ghosts, &fields->noise, &after, f);
     } else {
         collide_any(s, k, t, row + k, sites, access, job == NOISY_FLUID, f);
     }
@@ -140,6 +148,7 @@ ROW_KERNEL(free_trt_row, FREE_TRT)
 ROW_KERNEL(m10_row, PLAIN_M10)
 ROW_KERNEL(trt_row, PLAIN_TRT)
 ROW_KERNEL(forced_row, FORCED_M10)
+ROW_KERNEL(noisy_m10_row, NOISY_M10)
 ROW_KERNEL(any_row, ANY_FLUID)
 ROW_KERNEL(noisy_row, NOISY_FLUID)
 ROW_KERNEL(order_row, ORDER)
@@ -147,8 +156,10 @@ ROW_KERNEL(moments_row, MOMENTS)
 
 static const row_kernel *kernel_for(const lb_lattice *lattice, const lb_fluid *fluid)
 {
-    if (fluid->generators.at) return &noisy_row;
-    if (fluid->stress.at || fluid->log_viscosity != 0.0) return &any_row;
+    const bool unusual = fluid->stress.at || fluid->log_viscosity != 0.0;
+    if (fluid->generators.at)
+        return unusual || fluid->scheme != LB_M10 || !fluid->ghost_noise ? &noisy_row : &noisy_m10_row;
+    if (unusual) return &any_row;
     const bool fields = fluid->rho.at || fluid->u.at || fluid->local_force.at;
     const bool plain = !fields && (!lattice->links.at || lattice->pores.starts);
     if (fluid->scheme == LB_M10) return !plain ? &forced_row : is_free(fluid) ? &free_m10_row : &m10_row;

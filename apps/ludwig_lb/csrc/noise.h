@@ -7,7 +7,7 @@
 enum { GENERATOR = 4 }; /* words of state, which are the components of an array */
 
 /* Advance Marsaglia's KISS generator of each fluid site, and return its 32 bits. */
-INLINE bits draw(uint32_t *state, ptrdiff_t component, lanes sites)
+INLINE words next_bits(uint32_t *state, ptrdiff_t component, lanes sites)
 {
     words old[GENERATOR];
     UNROLLED (int n = 0; n < GENERATOR; n++) memcpy(old + n, state + n * component, sizeof *old);
@@ -24,83 +24,140 @@ INLINE bits draw(uint32_t *state, ptrdiff_t component, lanes sites)
         const words kept = (old[n] & idle) | (next[n] & ~idle);
         memcpy(state + n * component, &kept, sizeof kept);
     }
-    return __builtin_convertvector(next[1] + (next[0] ^ ((next[2] << 16) + next[3])), bits);
+    return next[1] + (next[0] ^ ((next[2] << 16) + next[3]));
 }
 
-/* One of the ten values in a draw. Three bits choose from -b+, -b-, 0, 0, 0, 0, b-, b+, with
- * b± = sqrt(2 ± sqrt 2), whose first five moments are those of the normal distribution. */
-INLINE vec deviate(bits drawn, int n)
+/* A draw has ten values. From bit 2 on, each three bits choose from -b+, -b-, 0, 0, 0, 0, b-, b+,
+ * with b± = sqrt(2 ± sqrt 2), whose first five moments are those of the normal distribution. */
+#define B_PLUS 1.8477590650225735
+#define B_MINUS 0.7653668647301795
+#define EACH_VALUE(F, x)                                                                           \
+    F(-B_PLUS, x), F(-B_MINUS, x), F(0, x), F(0, x), F(0, x), F(0, x), F(B_MINUS, x), F(B_PLUS, x)
+
+#if LANES == 8
+typedef bits drawn;
+
+INLINE drawn drawn_from(words random) { return __builtin_convertvector(random, bits); }
+
+INLINE vec deviate(drawn d, int n)
 {
-    const int lowest = 2 + 3 * n;
-    const bits large = (bits)splat(sqrt(2.0 + sqrt(2.0)));
-    const bits small = (bits)splat(sqrt(2.0 - sqrt(2.0)));
-    const bits changes = drawn ^ drawn >> 1; /* where a bit differs from the next */
-    const bits is_large = (changes >> lowest & 1) - 1, is_not_zero = (changes >> (lowest + 1) & 1) - 1;
-    const bits sign = ~drawn << (61 - lowest) & (bits)splat(-0.0);
-    return (vec)(((small ^ (is_large & (small ^ large))) | sign) & is_not_zero);
+#define ALONE(value, unused) value
+    return _mm512_permutexvar_pd((__m512i)(d >> (2 + 3 * n)), (vec){EACH_VALUE(ALONE, )});
+}
+#else
+/* Narrower vectors look up two lanes at a time, which leaves the vector units to the collision. So
+ * the two lanes' bits of a value are put side by side: the even values, and then the odd ones. */
+typedef uint64_t lane_pairs __attribute__((vector_size(sizeof(words))));
+typedef struct {
+    lane_pairs by_parity[2];
+} drawn;
+
+INLINE drawn drawn_from(words random)
+{
+    const uint64_t first = 0707070707, second = first << 3;
+    const lane_pairs d = (lane_pairs)random;
+    return (drawn){{(d >> 2 & first) | (d >> 31 & second), (d >> 5 & first) | (d >> 34 & second)}};
 }
 
-/* The sizes of the kicks, for modes that relax at certain rates. */
+INLINE vec deviate(drawn d, int n)
+{
+#define BOTH(first, second) {first, second}
+#define WITH(second) EACH_VALUE(BOTH, second)
+    static const double TABLE[64][2] __attribute__((aligned(16))) = {
+        WITH(-B_PLUS), WITH(-B_MINUS), WITH(0), WITH(0), WITH(0), WITH(0), WITH(B_MINUS), WITH(B_PLUS)};
+    const double *values[LANES / 2];
+    UNROLLED (int half = 0; half < LANES / 2; half++)
+        values[half] = TABLE[d.by_parity[n % 2][half] >> 6 * (n / 2) & 63];
+#if LANES == 4
+    return _mm256_loadu2_m128d(values[1], values[0]);
+#else
+    return load(values[0]);
+#endif
+}
+#endif
+
+INLINE drawn draw(uint32_t *state, ptrdiff_t component, lanes sites)
+{
+    return drawn_from(next_bits(state, component, sites));
+}
+
+/* The nine ghost modes G are chi1, chi1 c, chi2, chi2 c and chi3. */
+enum { CHI1 = 0, CHI2 = 4, CHI3 = 8, GHOSTS };
+
+/* The sizes of the kicks, as shares in a diagonal population. */
 typedef struct {
-    vec shear, bulk, even, odd;
+    vec shear, diagonal, isotropic, ghost[GHOSTS];
 } amplitudes;
 
+/* A mode that relaxes at the rate w keeps its variance with kicks in proportion to sqrt(w (2 - w)).
+ * That of G is also in proportion to sqrt N, where N is the weighted sum of G^2. */
 INLINE amplitudes amplitudes_for(const rates *r, double energy)
 {
-    return (amplitudes){
-        root(energy / 3 * r->shear * (2.0 - r->shear)),
-        root(2 * energy / 3 * r->bulk * (2.0 - r->bulk)),
-        root(3 * energy * (1.0 - r->keep_even * r->keep_even)),
-        root(3 * energy * (1.0 - r->keep_odd * r->keep_odd)),
+    static const double NORM[GHOSTS] = {4. / 3, 2. / 3, 2. / 3, 2. / 3, 4. / 9,
+                                        2. / 9, 2. / 9, 2. / 9, 2.};
+    const vec shear = root(energy / 3 * r->shear * (2.0 - r->shear));
+    const vec bulk = root(2 * energy / 3 * r->bulk * (2.0 - r->bulk));
+    const vec even = root(3 * energy * (1.0 - r->keep_even * r->keep_even));
+    const vec odd = root(3 * energy * (1.0 - r->keep_odd * r->keep_odd));
+    amplitudes size = {
+        .shear = share_of_stress(ENTRY[X][Y]) * shear,
+        .diagonal = share_of_stress(X) * sqrt(2.0) * shear,
+        .isotropic = share_of_stress(X) / 3 * (bulk - sqrt(2.0) * shear),
     };
+    UNROLLED (int k = 0; k < GHOSTS; k++) size.ghost[k] = (k % 4 ? odd : even) * (1 / (36 * sqrt(NORM[k])));
+    return size;
 }
 
 /* With a random symmetric R, of which m is a third of the trace, s gains shear R off the diagonal
  * and sqrt 2 shear (R - m) + bulk m on it. */
-INLINE void kick_stress(bits drawn, const amplitudes *size, shares *after)
+INLINE void kick_stress(drawn d, const amplitudes *size, shares *after)
 {
     static const int ORDER[TENSOR] = {0, 3, 5, 1, 2, 4}; /* R is drawn row by row */
     vec r[TENSOR];
-    UNROLLED (int e = 0; e < TENSOR; e++) r[e] = deviate(drawn, ORDER[e]);
-    const vec diagonal = sqrt(2.0) * size->shear;
-    const vec isotropic = (size->bulk - diagonal) * (1.0 / 3) * (r[X] + r[Y] + r[Z]);
+    UNROLLED (int e = 0; e < TENSOR; e++) r[e] = deviate(d, ORDER[e]);
+    const vec isotropic = size->isotropic * (r[X] + r[Y] + r[Z]);
     UNROLLED (int e = 0; e < TENSOR; e++)
-        after->s[e] += share_of_stress(e) *
-                       (ROW[e] == COLUMN[e] ? diagonal * r[e] + isotropic : size->shear * r[e]);
+        after->s[e] += ROW[e] == COLUMN[e] ? size->diagonal * r[e] + isotropic : size->shear * r[e];
 }
 
-/* The nine ghost modes are chi1, chi1 c, chi2, chi2 c and chi3. */
-enum { GHOSTS = 9 };
-
-INLINE bool is_odd_ghost(int k) { return k % 4; }
-
-INLINE int ghost_polynomial(int k, int p)
+INLINE int chi(int which, int p)
 {
     const int c2 = speed2(p), x = C[p][X], y = C[p][Y], z = C[p][Z];
-    if (k == GHOSTS - 1) return 3 * c2 * c2 - 6 * c2 + 1;
-    const int chi = (2 * c2 - 3) * (k < 4 ? 3 * z * z - c2 : y * y - x * x);
-    return is_odd_ghost(k) ? chi * C[p][k % 4 - 1] : chi;
+    if (which == CHI3) return 3 * c2 * c2 - 6 * c2 + 1;
+    return (2 * c2 - 3) * (which == CHI1 ? 3 * z * z - c2 : y * y - x * x);
 }
 
-/* The mode G gains a deviate times its amplitude times sqrt N, where N = sum w G^2. */
-INLINE void kick_ghosts(bits drawn, const amplitudes *size, vec f[Q])
+INLINE vec plus_times(vec sum, int c, vec v) { return c * c > 1 ? sum + (double)c * v : plus(sum, c, v); }
+
+/* The populations of some moments and of a kick to each ghost mode. The two pairs in a coordinate
+ * plane have the same chi, and so share most of the sums. */
+INLINE void populations_with_kicks(drawn d, const amplitudes *size, const shares *m, vec f[Q])
 {
-    static const double NORM[GHOSTS] = {4. / 3, 2. / 3, 2. / 3, 2. / 3, 4. / 9,
-                                        2. / 9, 2. / 9, 2. / 9, 2.};
     vec kick[GHOSTS];
-    UNROLLED (int k = 0; k < GHOSTS; k++) {
-        const vec amplitude = is_odd_ghost(k) ? size->odd : size->even;
-        kick[k] = deviate(drawn, k) * (amplitude * (1 / sqrt(NORM[k])));
-    }
-    f[0] += weight(0) * kick[GHOSTS - 1];
+    UNROLLED (int k = 0; k < GHOSTS; k++) kick[k] = size->ghost[k] * deviate(d, k);
+    const vec isotropic = isotropic_part(m);
+    f[0] = 12 * (isotropic + kick[CHI3]);
     UNROLLED (int p = 1; p <= PAIRS; p++) {
-        vec part[2] = {NOTHING, NOTHING}; /* even and odd in c */
-        UNROLLED (int k = 0; k < GHOSTS; k++)
-            if (ghost_polynomial(k, p))
-                part[is_odd_ghost(k)] += weight(p) * ghost_polynomial(k, p) * kick[k];
-        f[p] += part[0] + part[1];
-        f[Q - p] += part[0] - part[1];
+        vec even = plus_times(isotropic, chi(CHI3, p), kick[CHI3]), odd = NOTHING;
+        UNROLLED (int k = CHI1; k <= CHI2; k += CHI2) even = plus_times(even, chi(k, p), kick[k]);
+        UNROLLED (int e = 0; e < TENSOR; e++) even = plus(even, C[p][ROW[e]] * C[p][COLUMN[e]], m->s[e]);
+        UNROLLED (int a = X; a <= Z; a++) {
+            vec slope = m->j[a];
+            UNROLLED (int k = CHI1; k <= CHI2; k += CHI2)
+                slope = plus_times(slope, chi(k, p), kick[k + 1 + a]);
+            odd = plus(odd, C[p][a], slope);
+        }
+        if (speed2(p) == 1) even = twice(even), odd = twice(odd);
+        set_pair(f, p, (pair){even + odd, even - odd});
     }
+}
+
+/* Add those kicks alone. */
+INLINE void kick_ghosts(drawn d, const amplitudes *size, vec f[Q])
+{
+    vec kicks[Q];
+    populations_with_kicks(d, size, &(shares){0}, kicks);
+    UNROLLED (int p = 0; p < Q; p++) f[p] += kicks[p];
 }
 
 #endif

@@ -14,7 +14,7 @@ enum { HAS_FIELDS = sizeof(real) == sizeof(double) };
 enum job {
     FREE_M10, FREE_TRT,              /* no force, and the bulk viscosity is the shear viscosity */
     PLAIN_M10, PLAIN_TRT, PLAIN_ANY, /* up to here no field, and `pores` in place of link words */
-    FORCED_M10, ANY_FLUID, NOISY_FLUID, ORDER, MOMENTS
+    FORCED_M10, NOISY_M10, ANY_FLUID, NOISY_FLUID, ORDER, MOMENTS
 };
 
 /* A thread's constants and sums in a sweep. */

@@ -203,9 +203,6 @@ def _lubrication(text: Input) -> Lubrication | None:
         return None
     normal = max(0.0, text.real("lubrication_normal_cutoff"))
     tangential = max(0.0, text.real("lubrication_tangential_cutoff"))
-    if (normal or tangential) and text.real("temperature"):
-        reason = "adds thermal noise to lubrication, which ludwig-lb does not have; set it to 0"
-        raise text.error("temperature", reason)
     return Lubrication(normal_cutoff=normal, tangential_cutoff=tangential)
 
 

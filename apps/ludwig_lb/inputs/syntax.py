@@ -4,7 +4,7 @@ import contextlib
 import difflib
 import math
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -226,10 +226,8 @@ class Input:
             self.warn(key, f"taken as on, although Ludwig reads {self.peek(key)} as off")
         return on
 
-    def choice(
-        self, key: str, choices: Collection[T], default: D, lacking: Mapping[str, str] | None = None
-    ) -> T | D:
-        """One of `choices`, in any case. `lacking` names the physics behind Ludwig's others.
+    def choice(self, key: str, choices: Collection[T], default: D) -> T | D:
+        """One of `choices`, in any case.
 
         A choice that is None is written `none`.
         """
@@ -238,8 +236,6 @@ class Input:
         def parse(word: str) -> T:
             if word.lower() in names:
                 return names[word.lower()]
-            if lacking and word.lower() in lacking:
-                raise ValueError(f"{word}: ludwig-lb does not have {lacking[word.lower()]}")
             near = nearest(word, names)
             hint = f" (did you mean {near}?)" if near else ""
             raise ValueError(f"unknown value {word!r}{hint}; choose from {', '.join(names)}")

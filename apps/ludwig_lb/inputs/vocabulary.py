@@ -7,11 +7,6 @@ from .syntax import Input, meaning, nearest
 
 NOT_IN_USE = "what it belongs to is not in use"
 
-# Keys that turn on physics that we lack, unless their value is zero or off.
-LACKING = {
-    "calibration_sigma": "the calibration of surface tension",
-}
-
 # Keys that stop Ludwig too, and their successors.
 RETIRED = {"freq_phi": "phi_io_freq", "freq_vel": "vel_io_freq", "freq_psi": "psi_io_freq"}
 
@@ -81,7 +76,7 @@ COLLOIDS = names("""
     "euler elev1 elev2",
     ("colloid_one_", "colloid_two_", "colloid_three_", "colloid_random_"),
 )
-KNOWN = FILES | FLUID | COLLOIDS | set(LACKING)
+KNOWN = FILES | FLUID | COLLOIDS
 
 
 def is_off(value: str) -> bool:
@@ -89,11 +84,8 @@ def is_off(value: str) -> bool:
     return value.lower() == "none" or all(part == 0 for part in meaning(value))
 
 
-def refuse_lacking(text: Input) -> None:
-    """Stop at a key that asks for something that we cannot do."""
-    for key, physics in LACKING.items():
-        if not text.get(key, is_off, True):
-            raise text.error(key, f"ludwig-lb does not have {physics}")
+def refuse_retired(text: Input) -> None:
+    """Stop at a key that has been replaced."""
     for key, successor in RETIRED.items():
         if key in text:
             raise text.error(key, f"is retired, in Ludwig too; use {successor}")

@@ -53,7 +53,8 @@ typedef struct {
     int32_t match_ludwig;     /* whether to repeat Ludwig's faults */
     double wall_speed[2];
     double rho0, viscosity, phi0, density;
-    double temperature; /* of the subgrid particles' noise */
+    double temperature; /* of the noise of subgrid particles, and of lubrication */
+    int64_t stream, step; /* which choose the noise of lubrication */
     double gravity[3], buoyancy[3], magnetic_field[3];
     double site_force[3]; /* on each site that a particle covers */
     double wall_cutoff, wall_offset; /* of lubrication */

@@ -23,6 +23,23 @@ static inline void cross(const double a[3], const double b[3], double out[3])
     out[2] = a[0] * b[1] - a[1] * b[0];
 }
 
+/* The random force that goes with a friction: uniform, with the variance 2 kT friction. It is a
+ * hash (SplitMix64) of the step, of two particles' indices and of a `kind`, so all ranks agree. */
+static inline double agitation(const colloid_world *world, double friction, int one, int other, int kind)
+{
+    if (world->temperature == 0.0 || friction <= 0.0) return 0.0;
+    const int64_t keys[] = {world->stream, world->step, one < other ? one : other,
+                            one < other ? other : one, kind};
+    uint64_t z = 0;
+    for (int n = 0; n < 5; n++) {
+        z += 0x9e3779b97f4a7c15 + (uint64_t)keys[n];
+        z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
+        z = (z ^ z >> 27) * 0x94d049bb133111eb;
+        z ^= z >> 31;
+    }
+    return sqrt(24.0 * world->temperature * friction) * (0x1p-64 * (double)z - 0.5);
+}
+
 static inline bool is_subgrid(const colloid *p) { return p->bc == COLLOID_SUBGRID; }
 
 static inline double mass_of(const colloid_world *world, const colloid *p)

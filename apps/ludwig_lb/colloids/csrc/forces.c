@@ -103,13 +103,20 @@ static void lubricate(const scene *s, ptrdiff_t i, ptrdiff_t j, const double uni
     double slip[3];
     EACH_AXIS (k) slip[k] = q->v[k] - p->v[k];
     const double parting = dot(slip, unit);
-    if (h < s->forces->normal_cutoff)
-        pull(s, i, j, 1.5 * pi_eta * a * b * (1.0 / h - 1.0 / s->forces->normal_cutoff) * parting,
-             unit);
+    if (h < s->forces->normal_cutoff) {
+        const double friction = 1.5 * pi_eta * a * b * (1.0 / h - 1.0 / s->forces->normal_cutoff);
+        pull(s, i, j, friction * parting + agitation(s->world, friction, p->index, q->index, 3), unit);
+    }
     if (h < s->forces->tangential_cutoff) {
         const double shape = a * b * (2.0 * a * a + a * b + 2.0 * b * b) / pow(a + b, 3);
         EACH_AXIS (k) slip[k] -= parting * unit[k];
-        pull(s, i, j, 1.6 * pi_eta * shape * log(s->forces->tangential_cutoff / h), slip);
+        const double friction = 1.6 * pi_eta * shape * log(s->forces->tangential_cutoff / h);
+        pull(s, i, j, friction, slip);
+        double kick[3];
+        EACH_AXIS (k) kick[k] = agitation(s->world, friction, p->index, q->index, k);
+        const double along = dot(kick, unit);
+        EACH_AXIS (k) kick[k] -= along * unit[k];
+        pull(s, i, j, p->index < q->index ? 1.0 : -1.0, kick);
     }
 }
 

@@ -122,6 +122,9 @@ static void accelerate(colloid_world *world, colloid *p, const colloid_sums *sum
         next[i] = (i < 3 ? mass * p->v[i] : inertia * p->w[i - 3]) + sums->external[i] +
                   sums->push[i] - share * (sums->mass + sums->slip_mass) * sums->wq[i];
     }
+    double kick[3] = {0}; /* from the walls; Ludwig has their friction without its noise */
+    if (!world->match_ludwig)
+        EACH_AXIS (a) next[a] += kick[a] = agitation(world, lubrication[a], p->index, p->index, a);
     /* Ludwig solves as if nothing were held, so the free motions answer to ones that never occur. */
     if (!world->match_ludwig)
         EACH_AXIS (a) {
@@ -135,7 +138,7 @@ static void accelerate(colloid_world *world, colloid *p, const colloid_sums *sum
         if (!p->fixed_r_axis[a]) p->dr[a] = 0.5 * (p->v[a] + next[a]);
         if (!p->fixed_v_axis[a]) p->v[a] = next[a];
         if (!p->fixed_w) p->w[a] = next[3 + a];
-        if (p->home) world->wall_momentum[a] += lubrication[a] * p->v[a];
+        if (p->home) world->wall_momentum[a] += lubrication[a] * p->v[a] - kick[a];
     }
     if (!p->fixed_s) {
         turn(p->m, next + 3);

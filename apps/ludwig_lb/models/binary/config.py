@@ -35,6 +35,7 @@ class Binary(Composition):
     gradient: Gradient = "3d_27pt_fluid"
     wetting_c: float = 0.0  # of walls, and of solids without their own; see `wetting_h_for_angle`
     wetting_h: float = 0.0
+    calibration: bool = False  # whether reports give the tension of a drop of φ = −1
     ghost_modes: bool = True  # if not, the collision of symmetric_lb keeps none of the ghosts
 
     @property
@@ -100,6 +101,8 @@ class Binary(Composition):
         super().check(config)
         self.initial.check(config, has_width=bool(self.width))
         check_stencil(self.gradient, config)
+        separates = self.width and self.b
+        require(separates or not self.calibration, "calibration_sigma", "needs A < 0, B and K > 0")
         require(self.kappa >= 0, "symmetric_kappa", "cannot be negative")
         require(self.b >= 0, "symmetric_b", "cannot be negative")
         if self.gradient == "3d_27pt_solid":

@@ -7,6 +7,7 @@ from typing import get_args
 from ...config import Config
 from ...inputs.syntax import Input
 from ...inputs.vocabulary import is_off, names
+from ..conserved.composition import InitialPhi
 from ..conserved.config import ForceMethod
 from ..conserved.keys import COMPOSITION_KEYS, read_composition, read_gradient, read_scheme
 from ..noise.keys import read_ghost_modes
@@ -15,13 +16,23 @@ from .config import Binary, Gradient, Method, wetting_h_for_angle
 
 METHODS: tuple[Method, ...] = get_args(Method)
 GRADIENTS: tuple[Gradient, ...] = get_args(Gradient)
-KEYS = COMPOSITION_KEYS | names("A B K") | names("a b kappa c h theta", ("symmetric_",))
+KEYS = (
+    COMPOSITION_KEYS
+    | names("A B K calibration_sigma")
+    | names("a b kappa c h theta", ("symmetric_",))
+)
 SHORT_NAMES = {"symmetric_a": "A", "symmetric_b": "B", "symmetric_kappa": "K"}
 WETTING_KEYS = ("symmetric_c", "symmetric_h", "symmetric_theta")
 
 
 def read(text: Input, config: Config) -> Config:
     binary = read_binary(text, config, text.choice("free_energy", METHODS, METHODS[0]))
+    if text.switch("calibration_sigma"):
+        text.warn("phi_initialisation", "has no effect: calibration_sigma starts from a drop")
+        radius = min((n for n in config.size if n > 1), default=1) / 4
+        binary = replace(
+            binary, calibration=True, initial=InitialPhi(kind="drop", drop_radius=radius)
+        )
     _warn_of_departures(text, config, binary)
     return replace(config, binary=binary)
 
@@ -31,7 +42,8 @@ READER = Reader(
     METHODS,
     KEYS,
     exclusive=dict.fromkeys(
-        ("viscosity_model", "phi_bc_open"), "needs a binary fluid (see free_energy)"
+        ("viscosity_model", "phi_bc_open", "calibration_sigma"),
+        "needs a binary fluid (see free_energy)",
     ),
 )
 

@@ -13,7 +13,7 @@ from ...fluid.block import Sites
 from ...fluid.boundaries import MovingWall
 from ...fluid.d3q19 import Array, Q
 from ...fluid.fluid import SCHEMES, Fluid
-from ...fluid.statistics import Summary, summarise
+from ...fluid.statistics import Summary, summarise, vector_line
 from ..conserved.dynamics import Dynamics
 from ..conserved.patterns import composition
 from ..model import Model
@@ -107,6 +107,22 @@ class Mixture(Model):
 
     def energies(self) -> list[str]:
         return energy_lines(self.fluid, self.suspension, self.planes.reported(self.free_energy))
+
+    def closing(self) -> list[str]:
+        """By Laplace's law, a drop of φ = −φ₀ at rest has μ = −(d − 1) σ / (2 φ₀ R)."""
+        binary, fluid = self.binary, self.fluid
+        if not (binary.calibration and fluid.stepped):
+            return []
+        phi = self.summary()
+        (cube,) = summarise(fluid, lambda x: self.current(x) ** 3)
+        mu, phi0 = binary.a * phi.mean + binary.b * cube.mean, math.sqrt(-binary.a / binary.b)
+        inside = max(0.0, 0.5 * phi.count * (1.0 - (phi.mean + 0.5 * mu / binary.a) / phi0))
+        flat = min(fluid.config.size) == 1
+        radius = math.sqrt(inside / math.pi) if flat else math.cbrt(0.75 * inside / math.pi)
+        tension = -mu * phi0 * radius * (2 if flat else 1)
+        theory = 4.0 / 3.0 * binary.kappa * phi0**2 / binary.width
+        title = "Surface tension calibration - radius measured theory"
+        return ["", title, vector_line("sigma", (radius, tension, theory))]
 
 
 class FiniteDifferences(Mixture):

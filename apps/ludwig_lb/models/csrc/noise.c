@@ -13,10 +13,10 @@ static void add_noise(lb_array generators, const double *weights, int components
         const uint32_t *links = links_of(&blocking, i, j);
         double *row = row_of(&out, i, j);
         for (ptrdiff_t k = box->lo[2]; k < box->hi[2]; k += LANES) {
-            const bits drawn = draw(state + k, generators.component, lanes_at(NULL, k, box->hi[2]));
+            const drawn d = draw(state + k, generators.component, lanes_at(NULL, k, box->hi[2]));
             const lanes sites = lanes_at(links, k, box->hi[2]);
             vec value[MOST_VALUES];
-            for (int n = 0; n < values; n++) value[n] = deviate(drawn, n);
+            for (int n = 0; n < values; n++) value[n] = deviate(d, n);
             for (int c = 0; c < components; c++) {
                 double *at = row + k + c * out.component;
                 vec sum = load(at);
@@ -40,6 +40,6 @@ VECTORISED void lb_draw_in_solids(const lb_array *generators, const lb_array *li
     FOR_EACH_ROW (box, i, j)
         for (ptrdiff_t k = box->lo[2]; k < box->hi[2]; k += LANES) {
             const lanes inverse = {~lanes_of(links_of(links, i, j) + k).words, .any = SOLID};
-            draw(links_of(generators, i, j) + k, generators->component, inverse);
+            next_bits(links_of(generators, i, j) + k, generators->component, inverse);
         }
 }

@@ -41,6 +41,8 @@ class Noise(Physics):
     def departures(self, config: "Config") -> Iterable[str]:
         if self.fluid and config.rho0 != 1:
             yield "Ludwig's noise lacks the density, so its fluid has the temperature kT/ρ₀"
+        if self.fluid and config.colloids and config.colloids.wall_lubrication_cutoff:
+            yield "Ludwig has the friction of lubrication at walls, but not its noise"
 
     def build(self, fluid: "Fluid", suspension: "Suspension | None") -> "Model":
         from .model import HeatBath  # this starts MPI

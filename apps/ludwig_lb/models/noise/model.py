@@ -55,7 +55,9 @@ class HeatBath(Model):
             if suspension:
                 reseeded = noise.reseed and fluid.time == config.start
                 fresh = reseeded if fluid.time else noise.seed != LUDWIG_SEED
-                suspension.heat(noise.temperature, (noise.seed, fluid.time) if fresh else None)
+                suspension.heat(
+                    noise.temperature, noise.seed, (noise.seed, fluid.time) if fresh else None
+                )
 
     def streamed(self, time: int) -> None:
         """In Ludwig's collision of two sets, the sites within solids draw too."""
