@@ -425,12 +425,92 @@ void ph_explain_wish(const ph_wish *wish, int status, char *text, int64_t size);
 uint64_t ph_fetch_add(uintptr_t word, uint64_t amount);
 uint64_t ph_compare_swap(uintptr_t word, uint64_t expected, uint64_t value);
 
-/* ---- The handles of include/pgashalo.h (public.c). Each is zero if memory has run out. ---- */
+/* ---- The handles of pgashalo.h (public.c). Each is zero if memory has run out. ---- */
 
 /* `reverse` may be null. Bit `op` of `ops` is set if it can combine by `op`. */
 int64_t ph_plan_handle(const ph_call *call, const ph_program *reverse, int ops);
 int64_t ph_segment_handle(ph_segment *segment);
 void ph_revoke(int64_t handle);
+
+/* ---- Calls from code that knows its arrays' strides only at run time (driver.c) ---- */
+
+enum ph_verb { PH_EXCHANGE, PH_START, PH_ACCUMULATE, PH_START_ACCUMULATE, PH_TEST, PH_WAIT };
+enum { PH_KNOWN_FORMS = 8, PH_NOT_YET = -1 };
+
+/* One call. Every member is a word, so that generated code can fill it in. */
+typedef struct {
+    int64_t verb;
+    const char *op; /* its name */
+    int64_t op_bytes;
+    const double *timeout; /* null for the halo's own */
+    int64_t arrays;        /* none for the halo's own */
+    void *const *data, *const *owner;
+    int64_t words;
+    const int64_t *word; /* the arrays' types, shapes and strides, which C only compares */
+} ph_request;
+
+typedef struct ph_driver {
+    /* Returns a code of pgashalo.h, or PH_NOT_YET from a test. */
+    int (*run)(struct ph_driver *driver, const ph_request *request);
+    const uint32_t *text; /* the last failure's message, in code points */
+    int64_t length;
+    int64_t handle;
+    struct {
+        int64_t handle, words;
+        const int64_t *word;
+    } known[PH_KNOWN_FORMS];
+    /* Python's parts. One adds a form to those known, or else sets the text and returns false. */
+    bool (*learn)(void *self, const ph_request *request);
+    void (*complain)(void *self, const char *message);
+    void *self;
+    void (*acquire)(void *owner), (*release)(void *owner);
+    void **held; /* the owners of the arrays in flight */
+    int64_t holds;
+} ph_driver;
+
+int ph_drive(ph_driver *driver, const ph_request *request);
+void ph_let_go(ph_driver *driver);
+
+/* ---- Exchanges that say which one they are (stamped.c) ---- */
+
+enum ph_kind { PH_FORWARD, PH_LINEAR, PH_ADJOINT, PH_KINDS };
+enum { PH_RECENT_STAMPS = 64 };
+
+/* `origin` is the number of the exchange that this one derives from, or zero. */
+typedef struct {
+    int64_t number, halo, kind, batch, origin;
+} ph_stamp;
+
+/* The exchanges that one library makes on one communicator, which are numbered from 1. */
+typedef struct {
+    int32_t lock;
+    bool failed;
+    int64_t calls;
+    ph_stamp recent[PH_RECENT_STAMPS]; /* by number */
+} ph_sequence;
+
+typedef struct ph_stamped {
+    struct ph_stamped *next;
+    int64_t key, halo;
+    int32_t users;
+    ph_sequence *sequence;
+    const ph_program *program[PH_KINDS];
+    ph_stamp *stamp; /* the one to send, then one from each neighbour */
+    int64_t neighbours;
+    const int64_t *bytes; /* of each array */
+    void **arrays;
+    /* Python's part, for a long wait or a failure. Returns null to go on, or else a message. */
+    const char *(*attend)(void *self, int status, int64_t neighbour);
+    void *self;
+} ph_stamped;
+
+void ph_enrol(ph_stamped *plan);
+/* Returns once no thread is in an exchange of this plan, and none can begin. */
+void ph_retire(ph_stamped *plan);
+/* Exchange in place, on arrays of so many `bytes`, each a batch of the plan's own. `ticket` brings
+ * the origin and takes the number. Returns null, or this thread's message for a failure. */
+const char *ph_exchange_stamped(int64_t key, int kind, int64_t batch, int32_t *ticket,
+                                int64_t arrays, void *const *data, const int64_t *bytes);
 
 /* ---- The shared windows that hold users' arrays (shares.c) ---- */
 

@@ -1,4 +1,4 @@
-/* The functions of include/pgashalo.h, and the table behind its handles.
+/* The functions of pgashalo.h, and the table behind its handles.
  *
  * A handle is a place in the table, and the number of times that the place has been given out. So
  * one that has been revoked stays false.
@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "include/pgashalo.h"
+#include "../pgashalo/interop/include/pgashalo.h"
 #include "progress.h"
 
 _Static_assert((int)PGASHALO_SUM == PH_SUM && (int)PGASHALO_MIN == PH_MIN &&
@@ -134,8 +134,8 @@ static int launch(int64_t handle, int op, void *const *arrays, int (*how)(const 
     ph_plan *plan = call.program->plan;
     if (op != FORWARD) {
         if (!found->reverse) return refuse("this plan cannot accumulate");
-        if (op < 0 || op > PH_PROD || !(found->ops >> op & 1))
-            return refuse("that op is not defined for these arrays");
+        if (op > PH_PROD) return refuse("op must be replace, sum, min, max or prod");
+        if (!(found->ops >> op & 1)) return refuse("that op is not defined for these arrays");
         call.program = found->reverse;
         call.op = op;
     }
@@ -177,6 +177,16 @@ int pgashalo_wait(int64_t handle) {
     if (!found) return PGASHALO_BAD_HANDLE;
     ph_plan *plan = found->call.program->plan;
     return conclude(plan, ph_wait(plan, plan->timeout_ns, -1));
+}
+
+int pgashalo_wait_for(int64_t handle, double seconds) {
+    const double longest_ns = 0x1p61;
+    const entry *found = find(handle, false);
+    if (!found) return PGASHALO_BAD_HANDLE;
+    if (!(seconds >= 0)) return refuse("timeout must be a number of seconds, from 0 up");
+    ph_plan *plan = found->call.program->plan;
+    const double ns = 1e9 * seconds;
+    return conclude(plan, ph_wait(plan, (int64_t)(ns < longest_ns ? ns : longest_ns), -1));
 }
 
 /* ---- Segments ---- */

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from .elastic.schedule import Schedule
     from .geometry.box import Box
     from .geometry.partition import Partition
+    from .interop import get_include
     from .io.checkpoint import inspect_checkpoint, load_checkpoint, save_checkpoint
     from .memory.capacity import require_memory
     from .plan.mailbox import Mailbox
@@ -76,6 +77,7 @@ __all__ = [
     "communication_graph",
     "detect_machine",
     "flow",
+    "get_include",
     "inspect_checkpoint",
     "io",
     "kernel_threads",
@@ -114,6 +116,7 @@ _MODULES = {
     "communication_graph": "arrays.topology",
     "detect_machine": "arrays.topology",
     "Segment": "segments",
+    "get_include": "interop",
     "inspect_checkpoint": "io.checkpoint",
     "kernel_threads": "runtime.threads",
     "load_checkpoint": "io.checkpoint",

@@ -90,9 +90,25 @@ def plain_dtype(dtype: Any) -> np.dtype[Any]:
     return result
 
 
+def bfloat16_bits(array: Any) -> tuple[Any, np.dtype[Any]] | None:
+    """For PyTorch's bfloat16, which DLPack cannot bring to NumPy: its bits' view, and a dtype."""
+    torch = sys.modules.get("torch")
+    if not (torch and isinstance(array, torch.Tensor) and array.dtype == torch.bfloat16):
+        return None
+    if array.requires_grad:  # the view would hide that
+        raise Error("this tensor requires a gradient, so it cannot change in place: detach it")
+    try:
+        from ml_dtypes import bfloat16
+    except ImportError:
+        raise Error("bfloat16 needs ml_dtypes: install pgashalo with the extra [torch]") from None
+    return array.view(torch.int16), np.dtype(bfloat16)
+
+
 def _through_dlpack(array: Any, kind: str) -> Array:
     if not hasattr(array, "__dlpack__"):
         raise Error(f"expected a NumPy array, a buffer or an array with DLPack, not {kind}")
+    if bits := bfloat16_bits(array):
+        return _through_dlpack(bits[0], kind).view(bits[1])
     try:
         view = np.from_dlpack(array)
     except (BufferError, RuntimeError, TypeError) as error:

@@ -16,8 +16,19 @@ for path in sys.argv[1:]:
 """
 
 
-def examples(page):
-    return re.findall(r"(?ms)^```python\n(.*?)^```$", page.read_text(encoding="utf-8"))
+def examples(page, way=None):
+    """Those that import `pgashalo.interop.<way>`, which tests/interop runs, or else the others."""
+    blocks = re.findall(r"(?ms)^```python\n(.*?)^```$", page.read_text(encoding="utf-8"))
+    ways = [re.search(r"pgashalo\.interop\.(\w+)", code) for code in blocks]
+    return [code for code, found in zip(blocks, ways, strict=True) if (found and found[1]) == way]
+
+
+def run_examples_of(way):
+    """Call on every rank."""
+    codes = [code for page in PAGES for code in examples(page, way)]
+    assert codes
+    for code in codes:
+        exec(code, {"__name__": "__main__"})
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)

@@ -7,6 +7,8 @@ import zipfile
 import pytest
 from launch import ROOT, run
 
+INTEROP_SOURCES = ["include/pgashalo.h", "include/pgashalo.f90", "xla_handler.c"]
+
 
 @pytest.mark.slow
 def test_a_wheel_built_from_the_sdist_has_every_command(tmp_path):
@@ -30,6 +32,8 @@ def test_a_wheel_built_from_the_sdist_has_every_command(tmp_path):
         name.split("/")[0] for name in zipfile.ZipFile(wheel).namelist() if ".dist-info" not in name
     }
     assert tops == {"pgashalo", "pgashalo_bench", "ludwig_lb", "lulesh"}
+    carried = {f"pgashalo/interop/{name}" for name in INTEROP_SOURCES}
+    assert carried <= set(zipfile.ZipFile(wheel).namelist())
 
     # With -S, Python sees only the wheel and the dependencies, and not the editable install.
     site = tmp_path / "site"

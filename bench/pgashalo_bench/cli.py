@@ -19,9 +19,21 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     def benchmark() -> int:
         ph.world()  # explains a missing MPI, which the benchmarks import
-        from . import calls, colloids, contention, flow, halo, late, lb, lulesh, poisson, sizes
+        from . import (
+            calls,
+            colloids,
+            contention,
+            flow,
+            halo,
+            interop,
+            late,
+            lb,
+            lulesh,
+            poisson,
+            sizes,
+        )
 
-        modules = calls, colloids, contention, flow, halo, late, lb, lulesh, poisson, sizes
+        modules = calls, colloids, contention, flow, halo, interop, late, lb, lulesh, poisson, sizes
         console.add_commands(parser, "BENCHMARK", *modules)
         args = console.start(parser, (sys.argv[1:] if argv is None else argv) or ["--help"])
         return int(args.run(args))

@@ -1,4 +1,4 @@
-"""Finds out when ranks give `Grid.exchange` different things, at no cost while they do not.
+"""Finds out when ranks give a call such as `Grid.exchange` different things, at no other cost.
 
 A rank that knows the plan for its arrays starts at once. One that does not cannot simply enter a
 collective call, which could never be withdrawn: it first goes through a barrier of notes. A rank
@@ -30,9 +30,13 @@ class Word(NamedTuple):
 
 
 class Agreement:
-    """One grid's notes. `calls` counts its exchanges, and `plans` describes the last ones."""
+    """The notes on a series of calls. `calls` counts them, and `plans` describes the last ones.
 
-    def __init__(self, context: Context) -> None:
+    Messages name the function `what`, the `subject` that ranks can disagree on, and a `hint`.
+    """
+
+    def __init__(self, context: Context, what: str, subject: str, hint: str) -> None:
+        self._what, self._subject, self._hint = what, subject, hint
         self._context, self._tag = context, context.take_tag()
         rank, size = context.rank, context.size
         self._distances = [1 << k for k in range((size - 1).bit_length())]
@@ -48,6 +52,7 @@ class Agreement:
         """Forget a failure. All ranks do so together."""
         self.calls, self.failed, self._era = 0, False, self._era + 1
         self.plans.clear()
+        self._stalls = {rank: (-1, send) for rank, (_, send) in self._stalls.items()}
 
     def _send(self, rank: int, round_: int, text: str) -> MPI.Request:
         word = Word(self._era, self.calls, round_, text)
@@ -68,13 +73,22 @@ class Agreement:
                 self.fail(Error(text), text)
             age = self.calls - call
             if era == self._era and 0 <= age < len(self.plans) and text != self.plans[-1 - age]:
-                error = Error(
-                    f"ranks disagree on the arrays of Grid.exchange: rank {self._context.rank} "
-                    f"has {self.plans[-1 - age]}; rank {rank} has {text}. A wrong shape looks "
-                    "like another width"
-                )
-                self.fail(error, str(error))
+                self.disagree(self.plans[-1 - age], rank, text)
         self._heard = [(r, w) for r, w in self._heard if w[:2] >= (self._era, self.calls)]
+
+    def disagree(self, mine: str, rank: int, theirs: str) -> NoReturn:
+        """Fail, since `rank` has another plan for a call."""
+        text = (
+            f"ranks disagree on {self._subject} of {self._what}: rank {self._context.rank} "
+            f"has {mine}; rank {rank} has {theirs}. {self._hint}"
+        )
+        self.fail(Error(text), text)
+
+    def tell(self) -> None:
+        """Let the neighbours know this call's plan, before a wait in which this cannot listen."""
+        self._receive()
+        for rank in self.neighbours - {self._context.rank}:
+            self._send(rank, STALL, self.plans[-1])
 
     def fail(self, error: Error, text: str) -> NoReturn:
         """Raise `error` here, and an error with `text` on the ranks that would wait."""
@@ -109,12 +123,12 @@ class Agreement:
                 return True
             if gone:
                 raise RankLeft(
-                    f"Grid.exchange needs all ranks, but rank {rank} has left the program"
+                    f"{self._what} needs all ranks, but rank {rank} has left the program"
                 )
             return False
 
         self._context.waiter.until(
-            ready, lambda: f"rank {self._context.rank} waits for rank {rank} in Grid.exchange"
+            ready, lambda: f"rank {self._context.rank} waits for rank {rank} in {self._what}"
         )
 
     def free(self) -> None:

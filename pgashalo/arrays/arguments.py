@@ -28,6 +28,13 @@ class Slot(NamedTuple):
         """The type of the elements."""
         return self.arrays[0].dtype
 
+    def misfit(self, own: Array, shape: Index, dtype: object) -> Error:
+        """The refusal of an array that is to stand for `own`, but is not like it."""
+        return Error(
+            f"the array has shape {shape} and dtype {dtype}, but stands for "
+            f"{self.label}, which has shape {own.shape} and dtype {own.dtype} on this rank"
+        )
+
 
 def blocks_of(argument: Any, count: int) -> list[Any]:
     """The arrays of an array, or of a list of them for a rank's `count` blocks."""
@@ -65,10 +72,7 @@ def arrays_of(slots: Sequence[Slot], given: Sequence[Any]) -> list[Any]:
             arrays = [anywhere(array) for array in blocks_of(argument, len(slot.arrays))]
         for array, own in zip(arrays, slot.arrays, strict=True):
             if (array.shape, array.dtype) != (own.shape, own.dtype):
-                raise Error(
-                    f"the array has shape {array.shape} and dtype {array.dtype}, but stands for "
-                    f"{slot.label}, which has shape {own.shape} and dtype {own.dtype} on this rank"
-                )
+                raise slot.misfit(own, array.shape, array.dtype)
         if layout and slot.layout and layout != slot.layout:
             raise Error(
                 f"{argument!r} has {layout.facts()}, but {slot.label} {slot.layout.facts()}"

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ..datatypes import Array
+from ..datatypes import Array, bfloat16_bits
 from ..errors import Error
 from ..geometry.box import Index
 from ..memory.shared import private_bytes
@@ -38,6 +38,7 @@ class DeviceArray:
     """A mutable array of an Array API library. `why` is the reason that NumPy cannot view it."""
 
     def __init__(self, array: Any, why: Error) -> None:
+        array, true_dtype = bfloat16_bits(array) or (array, None)
         self._array, self._xp, self.shape = (
             array,
             _library(array),
@@ -52,7 +53,8 @@ class DeviceArray:
             raise Error(f"the array cannot be changed in place: {error}") from None
         if (key := (type(array), str(array.dtype))) not in _dtypes:
             _dtypes[key] = self._on_host(self._xp.reshape(array[nothing], (0,))).dtype
-        self.dtype, self.ndim = _dtypes[key], len(self.shape)
+        self._travels_as, self.ndim = _dtypes[key], len(self.shape)
+        self.dtype = self._travels_as if true_dtype is None else true_dtype
 
     def _ways_to_host(self, buffer: Any) -> Iterator[Array | None]:
         """DLPack's own copy, or else a move to whichever device lends its memory."""
@@ -85,7 +87,7 @@ class DeviceArray:
                     (row * where[:, None] + np.arange(row)).ravel(), device=array.device
                 )
                 parts.append(xp.take(xp.reshape(array, (-1,)), flat))
-        values, done = self._on_host(xp.concat(parts)), 0
+        values, done = self._on_host(xp.concat(parts)).view(self.dtype), 0
         for where in places:
             shape = into[where].shape
             into[where] = values[done : (done := done + math.prod(shape))].reshape(shape)
@@ -93,7 +95,8 @@ class DeviceArray:
     def write(self, boxes: Sequence[tuple[slice, ...]], source: Array) -> None:
         """Copy some boxes from the same places of a host array."""
         xp, array, done = self._xp, self._array, 0
-        values = xp.asarray(np.concatenate([source[b].ravel() for b in boxes]), device=array.device)
+        packed = np.concatenate([source[box].ravel() for box in boxes])
+        values = xp.asarray(packed.view(self._travels_as), device=array.device)
         for box in boxes:
             part = source[box]
             array[box] = xp.reshape(values[done : (done := done + part.size)], part.shape)

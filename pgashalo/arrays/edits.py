@@ -21,12 +21,20 @@ ZERO = ffi.new("long double[2]")  # in every type
 Place = tuple[int, tuple[slice, ...]]  # which of the arrays, and an index into it
 
 
+def _zero(code: int) -> Any:
+    return ffi.new("ph_value *", {"address": ffi.cast("char *", ZERO), "type": code})
+
+
 class Addend(NamedTuple):
     """`factor` times a `ph_value`, which is read along each array axis at the indices `at`."""
 
     value: Any
     factor: int
     at: Sequence[NDArray[np.int64]]
+
+    def zeroed(self) -> Addend:
+        """The same for a value of zero."""
+        return self._replace(value=_zero(self.value.type))
 
 
 class Edit(NamedTuple):
@@ -65,9 +73,7 @@ def _described(edit: Edit, arrays: Sequence[Array], kept: list[Any]) -> tuple[di
     target, source = arrays[k][index], arrays[j][source_index]
     code = type_code(target.dtype)
     value, factor, at = addend or Addend(
-        ffi.new("ph_value *", {"address": ffi.cast("char *", ZERO), "type": code}),
-        1,
-        [np.zeros(n, np.int64) for n in target.shape],
+        _zero(code), 1, [np.zeros(n, np.int64) for n in target.shape]
     )
     axes = _loop_order(target)
     loops = [(target.shape[a], target.strides[a], source.strides[a]) for a in axes]

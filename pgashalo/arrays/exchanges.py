@@ -26,6 +26,7 @@ from .ghost_plan import GhostPlan, HaloSpec
 from .grid_pattern import Division, GridGhosts, HaloOptions, Member
 
 WHAT = "Grid.exchange"
+HINT = "A wrong shape looks like another width"
 KEPT_PLANS = 32
 KEPT_CALLS = 128
 
@@ -51,7 +52,7 @@ class Exchanges(Resource):
 
     def __init__(self, context: Context, division: Division) -> None:
         super().__init__(context)
-        self._division, self._agreement = division, Agreement(context)
+        self._division, self._agreement = division, Agreement(context, WHAT, "the arrays", HINT)
         self._lifetime.at_end(self._agreement.free)
         self._plans: dict[Any, Kept] = {}
         self._shortcuts: dict[Any, Shortcut] = {}  # by shape and options

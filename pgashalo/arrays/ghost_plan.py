@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import weakref
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from numpy import ndarray
@@ -15,7 +16,7 @@ from ..datatypes import Array, op_code
 from ..errors import Error
 from ..geometry.box import Index, Widths, ghost_widths
 from ..plan.engine import REVERSE, Call
-from ..plan.plan import Replayable, Timings
+from ..plan.plan import PlanInner, Replayable, Timings
 from ..runtime.context import Context
 from ..runtime.resource import Resource
 from ..transport.link import Arrays
@@ -41,6 +42,13 @@ class HaloSpec(NamedTuple):
     timeout: float | None
 
 
+@dataclass
+class HaloInner(PlanInner):
+    """What a halo was planned from, for those that make plans of their own beside it."""
+
+    spec: HaloSpec
+
+
 class Remembered(dict[Any, tuple[Any, Call, list[Any]]]):
     """Calls by their fields, each until one of those is closed or dropped."""
 
@@ -56,6 +64,8 @@ class Remembered(dict[Any, tuple[Any, Call, list[Any]]]):
 
 class GhostPlan(Replayable):
     """The plan for the ghosts within `widths`, or its transpose. Collective."""
+
+    inner: HaloInner
 
     def __init__(
         self,
@@ -80,6 +90,7 @@ class GhostPlan(Replayable):
             arrays=Arrays(own, routes_on),
             what=what,
         )
+        self.inner = HaloInner(**vars(self.inner), spec=ghosts)
         self._like = self._engine.call(FORWARD, self._code, own, hold=False)  # the last strides
         self._calls: Remembered = Remembered()
         self._variants: dict[Any, GhostPlan] = {}
@@ -283,7 +294,7 @@ class GhostPlan(Replayable):
         return plan
 
     def _free(self) -> None:
-        self._ghosts = self._ghosts._replace(slots=[])
+        self._ghosts = self.inner.spec = self._ghosts._replace(slots=[])
         self._calls.clear()
         self._busy = self._stand_in = None
         self._ferry = Ferry(self._pattern)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ..datatypes import Array, Strided, solid_views
@@ -58,6 +58,11 @@ class Pattern:
     def ghosts(self, *, walls: bool = True) -> list[Portion]:
         """What an exchange writes."""
         return self.receives + [w.ghost for w in self.walls if walls and w.ghost]
+
+    def linear(self) -> Pattern:
+        """The same, with zero for the value of every wall."""
+        walls = [w._replace(addends=[addend.zeroed() for addend in w.addends]) for w in self.walls]
+        return replace(self, walls=walls)
 
     def routes(self, arrays: Sequence[Array]) -> list[Route]:
         """The exchange, and its reverse without the walls."""

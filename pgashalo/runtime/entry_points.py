@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import os
 
+from .. import _native
 from .._native import ffi, lib
 from ..errors import Error
 from .mpi import MPI, library_name
@@ -14,7 +16,8 @@ KINDS_OF_HANDLE = (MPI.Comm, MPI.Datatype, MPI.Message, MPI.Request, MPI.Win)
 
 @functools.cache
 def load_into_core() -> None:
-    """Let the core call MPI, which must be running."""
+    """Let the core call MPI, which must be running, and let compiled kernels call the core."""
+    ctypes.CDLL(_native.__file__, os.RTLD_GLOBAL)
     widths = {MPI._sizeof(kind) for kind in KINDS_OF_HANDLE}  # noqa: SLF001 - documented
     facts = {
         "handle_bytes": widths.pop() if len(widths) == 1 else 0,

@@ -110,6 +110,9 @@ def torch_tensors():
         lambda x: x.as_subclass(torch.Tensor).numpy(),
         crossed,
     )
+    ones = torch.ones(plain.shape, dtype=torch.bfloat16)
+    ph.Halo(grid.wrap(ones.clone(), 1)).accumulate("sum", ones.as_subclass(Remote))
+    assert ones[1, 1].item() == 4
 
 
 @pytest.mark.slow

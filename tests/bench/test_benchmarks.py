@@ -147,3 +147,14 @@ def test_a_late_neighbour_is_timed_both_ways():
     rows = json.loads(mpirun(2, "pgashalo-bench", "late", *options).stdout)["rows"]
     assert [row["delay_us"] for row in rows] == [0, 50, 100, 200, 400]
     assert all(min(row["wait_us"], row["wait_any_us"]) >= 6 * 50 for row in rows)
+
+
+@pytest.mark.parametrize(
+    "ways", [["c"], pytest.param(["numba", "jax", "torch"], marks=pytest.mark.thorough)]
+)
+def test_interop_times_each_way(ways, tmp_path):
+    options = ["interop", "--ways", *ways, "--edges", 8, "--repeats", 1, "--json"]
+    result = mpirun(2, "pgashalo-bench", *options, env={"XDG_CACHE_HOME": str(tmp_path)})
+    rows = json.loads(result.stdout)["rows"]
+    assert len({row["from"] for row in rows}) == len(ways)
+    assert rows[0]["speed_up"] == rows[0]["its_us"] / rows[0]["time_us"]

@@ -1,6 +1,8 @@
 /* Drives pgashalo's exchanges and segments from compiled code.
  *
- * Python makes a Halo or a Segment, and passes its `handle`. These functions never enter Python.
+ * Python makes a Halo or a Segment, and passes its `handle`. From then on these functions are
+ * global symbols, so a library that is loaded later links nothing. They never enter Python.
+ *
  * Each returns PGASHALO_SUCCESS or one of the other codes, and waits for as long as the object's
  * `timeout=` says. One thread at a time may use a plan, and none may close it meanwhile.
  */
@@ -33,6 +35,7 @@ int pgashalo_exchange(int64_t handle, void *const *arrays);
 int pgashalo_start(int64_t handle, void *const *arrays);
 int pgashalo_test(int64_t handle, int *done);
 int pgashalo_wait(int64_t handle);
+int pgashalo_wait_for(int64_t handle, double seconds); /* in place of the halo's own time-out */
 int pgashalo_accumulate(int64_t handle, int op, void *const *arrays);
 int pgashalo_start_accumulate(int64_t handle, int op, void *const *arrays);
 
