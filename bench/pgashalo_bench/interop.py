@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 WAYS = {"c": from_c, "numba": from_numba, "jax": from_jax, "torch": from_torch}
 PEERS = {"numba": "numba_mpi", "jax": "mpi4jax"}
+NO_PEER: Sequence[tuple[str | None, float | None]] = [(None, None)]
 COLUMNS = {"from": ">8", "edge": "d", "time_us": ".2f", "beside": ">10", "its_us": ".2f"}
 COLUMNS |= {"speed_up": ".2f", "step_us": ".2f"}
 CELLS_A_BATCH, CALLS = 1 << 23, (20, 1000)  # the calls of a batch lie between these
@@ -81,7 +82,7 @@ def run(args: argparse.Namespace) -> int:
                 times = _times(WAYS[way](ph.Halo(field)), field.data.shape, args.repeats)
             step = times.pop(BARE, None)
             (name, ours), *others = times.items()
-            for beside, theirs in others or [(None, None)]:
+            for beside, theirs in others or NO_PEER:
                 ratio = theirs / ours if theirs and ours > 0 else None
                 cells = name, edge, ours, beside, theirs, ratio, step
                 report.add(dict(zip(COLUMNS, cells, strict=True)))
