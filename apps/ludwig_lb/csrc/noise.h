@@ -147,7 +147,7 @@ INLINE void populations_with_kicks(drawn d, const amplitudes *size, const shares
                 slope = plus_times(slope, chi(k, p), kick[k + 1 + a]);
             odd = plus(odd, C[p][a], slope);
         }
-        if (speed2(p) == 1) even = twice(even), odd = twice(odd);
+        if (speed2(p) == 1) even += even, odd += odd;
         set_pair(f, p, (pair){even + odd, even - odd});
     }
 }
