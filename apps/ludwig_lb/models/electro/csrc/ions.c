@@ -27,7 +27,7 @@ INLINE void fluxes(const electro *e, bool mirrored, const row *r, ptrdiff_t k, i
                    vec flux[SPECIES])
 {
     const vec rise = load(r->chi + k + e->chi.step[a]) - load(r->chi + k) - e->applied[a];
-    vec speed = splat(0.0), mixing = splat(0.0), up, down;
+    vec speed = splat(0.0), mixing = splat(0.0), up = splat(1.0), down = up;
     if (r->u) {
         const double *u = r->u + k + a * e->u.component;
         speed = 0.25 * (load(u) + load(u + e->u.step[a]));
