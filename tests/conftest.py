@@ -1,6 +1,7 @@
 """Shares the cores among pytest's workers (`-n auto`), and adds the option `--all-ranks`."""
 
 import os
+import sys
 
 import pytest
 
@@ -34,3 +35,11 @@ def all_cores_where_marked(request, cores_of_this_worker):
         os.sched_setaffinity(0, CORES)
     yield
     os.sched_setaffinity(0, cores_of_this_worker)
+
+
+@pytest.fixture(autouse=True)
+def mpi_is_left_to_the_jobs():
+    """A process that has started MPI hands its settings down to the jobs of later tests."""
+    started = "mpi4py.MPI" in sys.modules
+    yield
+    assert started or "mpi4py.MPI" not in sys.modules, "start MPI only in a job of its own"

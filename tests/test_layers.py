@@ -4,6 +4,7 @@ import ast
 import collections
 import graphlib
 import importlib.util
+import re
 import sys
 
 import pytest
@@ -126,7 +127,8 @@ def test_one_name_is_one_class(package):
 def exported(parts):
     """Whether a dotted name below `pgashalo` is public."""
     if parts and parts[0] in PUBLIC_ROOMS:
-        names = importlib.import_module(f"pgashalo.{parts[0]}").__all__
+        source = (ROOT / "pgashalo" / parts[0] / "__init__.py").read_text(encoding="utf-8")
+        names = ast.literal_eval(re.search(r"(?s)__all__ = (\[.*?\])", source)[1])
         return parts[1:] == [] or parts[1] in names
     return parts == [] or parts[0] in (*ph.__all__, "interop", "__version__")
 

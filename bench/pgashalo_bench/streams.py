@@ -76,9 +76,10 @@ def messages(end: End, cleanup: ExitStack) -> Stream:
     """mpi4py's Isend and Irecv."""
     comm, other = end.comm, end.other
     inbox, outbox = np.zeros((2, end.window, end.nbytes), np.uint8)
-    posts: list[tuple[Callable[..., MPI.Request], object, int]]
-    posts = [(comm.Irecv, [row, MPI.BYTE], k) for k, row in enumerate(inbox) if end.receives]
-    posts += [(comm.Isend, [row, MPI.BYTE], k) for k, row in enumerate(outbox) if end.sends]
+    receive: Callable[..., MPI.Request] = comm.Irecv
+    send: Callable[..., MPI.Request] = comm.Isend
+    posts = [(receive, [row, MPI.BYTE], k) for k, row in enumerate(inbox) if end.receives]
+    posts += [(send, [row, MPI.BYTE], k) for k, row in enumerate(outbox) if end.sends]
     requests: list[MPI.Request] = []
     answer = [None, MPI.BYTE], other if end.receives else MPI.PROC_NULL, end.window
     answered = [None, MPI.BYTE], other if end.sends else MPI.PROC_NULL, end.window

@@ -25,17 +25,18 @@ class Rule:
 
     def __init__(self, value: Any = 0) -> None:
         try:
-            self.value: Array = np.asarray(value)
+            array = np.asarray(value)
         except ValueError as error:
             raise Error(f"{type(self).__name__} takes a number or an array: {error}") from None
-        if self.value.dtype.kind not in "biufc" or not self.value.dtype.isnative:
+        if array.dtype.kind not in "biufc" or not array.dtype.isnative:
             raise Error(f"{type(self).__name__} takes a number or an array of them, not {value!r}")
         # Equal rules let a call be recognised. An array may change, so it counts by identity.
-        self.is_number = isinstance(value, int | float | complex | np.generic)
-        self._key = (type(self), (type(value), value) if self.is_number else id(self.value))
+        is_number = isinstance(value, int | float | complex | np.generic)
+        self.value: Any = value if is_number else array
+        self._key = (type(self), (type(value), value) if is_number else id(array))
 
     def __repr__(self) -> str:
-        value = f"<array {self.value.shape}>" if self.value.ndim else self.value
+        value = f"<array {self.value.shape}>" if np.ndim(self.value) else self.value
         return f"{type(self).__name__}({value})"
 
     def __eq__(self, other: object) -> bool:
@@ -122,13 +123,13 @@ class WallValues:
 
     def _face(self, axis: int, rule: Rule) -> Array:
         """The rule's value, as one number or with the axes of the field's arrays."""
-        dtype, value = self._layout.dtype, rule.value
+        dtype, value = self._layout.dtype, np.asarray(rule.value)
         if type_code(dtype) == lib.PH_OPAQUE or (dtype.kind == "b" and type(rule) is not Constant):
             raise Error(f"{rule} is not defined for {self._label}, of dtype {self._layout.dtype}")
         if not _fits(value, dtype):
             raise Error(f"{self._label}, of dtype {self._layout.dtype}, cannot hold {rule}")
         if not value.ndim:
-            return value.astype(dtype) if rule.is_number else value
+            return value if value is rule.value else value.astype(dtype)
         position = self._layout.grid_axes[axis]
         shape = self._shape[:position] + self._shape[position + 1 :]
         if value.ndim == len(self._shape) and value.shape[position] == 1:

@@ -40,7 +40,7 @@ NO_ORIGIN = np.int32(0)
 TICKET = jax.core.ShapedArray((), np.int32)
 
 
-class Target(NamedTuple):
+class PlanKey(NamedTuple):
     """What a traced program knows of its plan."""
 
     key: int
@@ -117,7 +117,7 @@ def exchange(halo: Halo, *arrays: Any) -> Any:
             )
     flat = flattened(halo, arrays, _form)
     plan = _library.plan(halo, functools.partial(_prepare, halo))
-    target = Target(plan.key, plan.dtypes)
+    target = PlanKey(plan.key, plan.dtypes)
     _, *results = primitive.bind(NO_ORIGIN, *flat, halo=halo, plan=target, kind=FORWARD, batch=())
     return regrouped(arrays, results)
 
@@ -140,7 +140,7 @@ def _shapes(ticket: Any, *arrays: Any, **_: Any) -> Any:
 
 
 def _lower(
-    context: Any, *operands: Any, halo: Halo, plan: Target, kind: int, batch: tuple[int, ...]
+    context: Any, *operands: Any, halo: Halo, plan: PlanKey, kind: int, batch: tuple[int, ...]
 ) -> Any:
     context.module_context.add_keepalive(halo)
     with_token = context.replace(

@@ -138,9 +138,12 @@ def straight_on_the_grid():
     assert len(plans) == before + 1
 
     exchanges.KEPT_PLANS = 3
+    gc.collect()
+    other = ph.Grid(grid.shape, periodic=True)  # collective, so it frees what has been dropped
+    before = len(plans)
     for width in (1, 2, 3, 1, 4, 5, 1, 2):
-        a, expected = padded(grid, width, width)
-        grid.exchange(a)
+        a, expected = padded(other, width, width)
+        other.exchange(a)
         assert np.array_equal(a, expected)
     gc.collect()
     assert len(plans) == before + 3

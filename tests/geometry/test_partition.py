@@ -83,6 +83,15 @@ def test_blocks_tile_the_grid_and_are_found(axes):
         assert regular.blocks_of(rank) == listed.blocks_of(rank)
 
 
+def test_a_coarse_cell_goes_with_the_first_cell_in_it():
+    fine = ph.Partition.regular((11, 6), (3, 2))
+    coarse = fine.coarsened((2, 3))
+    assert coarse.shape == (6, 2)
+    for x, y in itertools.product(range(6), range(2)):
+        cell, first = ((x, y), (x + 1, y + 1)), ((2 * x, 3 * y), (2 * x + 1, 3 * y + 1))
+        assert list(coarse.overlapping(cell)) == list(fine.overlapping(first))
+
+
 def test_cuts_and_rank_order():
     partition = ph.Partition.from_cuts([[0, 2, 7], [0, 4]], ranks=[3, 1])
     assert partition.box(1) == ((2, 0), (7, 4)) and partition.box(1).shape == (5, 4)

@@ -31,6 +31,8 @@ COMMANDS = [
 HANDED_OUT = {"Block", "Buffers", "Change", "Field", "MeshField", "Move", "Performance"}
 HANDED_OUT |= {"Permeability", "FileSet", "Placement", "ProcessSet", "Reduction", "Task"}
 OURS = ("pgashalo", "ludwig_lb")
+# The settings of ludwig_lb are their fields. Their other members serve the solver, but for these.
+DERIVED = {"bulk_viscosity", "bjerrum_length", "kinds", "layers", "slip", "speeds", "width"}
 
 INTRODUCTION = """\
 # Interface reference
@@ -79,9 +81,10 @@ def attributes(cls):
 def members(cls):
     """The entries of a class's methods, properties and attributes, inherited ones too."""
     found = {name: {} for name in attributes(cls)}
+    settings = cls.__module__.startswith("ludwig_lb") and dataclasses.is_dataclass(cls)
     for base in cls.__mro__:
         for name, raw in vars(base).items() if base.__module__.startswith(OURS) else ():
-            if name.startswith("_") or name in found:
+            if name.startswith("_") or name in found or (settings and name not in DERIVED):
                 continue
             value = getattr(cls, name)
             if isinstance(raw, property | functools.cached_property):

@@ -96,7 +96,9 @@ def recover_and_claim():
     with folder.claim(), folder.claim(), folder.files() as files:
         vtk, one = ph.io.VtkWriter(files), [ph.Box((0,), (1,))]
         name = '<"a" & b>'
-        centre = ph.io.VtkArray("r", float, one, lambda _: np.ones((1, 3)), components=3)
+        centre = ph.io.VtkArray(
+            "r", float, boxes=one, values=lambda _: np.ones((1, 3)), components=3
+        )
         vtk.points("p.vtp", 1, centre, [ph.io.VtkArray(name, "i2", one, lambda _: [7])])
         vtk.collection("p.pvd", 0.5, name)
         with pytest.raises(ph.Error, match="VTK has no type"):

@@ -170,6 +170,7 @@ def refuse_and_fail():
     world.Barrier()
     assert ph.io.read("run.vtkhdf", u) == 1 and (u.interior == 1).all()
     assert len(os.listdir("run.steps")) == 2
+    world.Barrier()
 
     with h5py.File("run.vtkhdf") as reader:  # which neither locks the writer out nor is disturbed
         tracemalloc.start()

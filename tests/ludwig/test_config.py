@@ -88,3 +88,49 @@ def test_a_suspension(read):
 def test_a_table_of_repulsions_knows_its_kinds(kinds):
     law = lb.Repulsion(epsilon=1, sigma=1, nu=1, cutoff=1)
     assert lb.SoftSphere(table=(law,) * (kinds * (kinds + 1) // 2)).kinds == kinds
+
+
+def test_an_emulsion_and_a_layer(read):
+    keys = "phi_initialisation emulsion\nphi_init_emulsion_ndrops 2\nphi_init_emulsion_d_centre 7\n"
+    start = read(MIXTURE + keys).binary.initial
+    assert (start.drops, start.drop_spacing) == (2, 7)
+    keys = "phi_initialisation layer_Y\nphi_init_layer_size 0.25\n"
+    assert read(MIXTURE + keys).binary.initial.layer_share == 0.25
+
+
+def test_the_regions_of_a_ternary_fluid(read):
+    constants = "kappa1 kappa2 kappa3 alpha mobility_phi mobility_psi"
+    keys = "free_energy ternary\nfd_gradient_calculation 3d_7pt_fluid\n"
+    keys += "".join(f"ternary_{name} 0.1\n" for name in constants.split())
+    tee = "ternary_initialisation 2d_tee\nternary_2d_tee_xf1 0.25\nternary_2d_tee_yf1 0.75\n"
+    with pytest.warns(lb.InputWarning, match="only if it is spelt"):
+        start = read(keys + tee).models[0].initial
+    assert (start.cuts_x, start.cuts_y) == ((0.25,), (0.75,))
+    lens = "ternary_initialisation 2d_lens\nternary_2d_lens_centre 8_9\nternary_2d_lens_radius 3\n"
+    assert read(keys + lens).models[0].initial.circles == ((8, 9, 3),)
+
+
+def test_an_electrolyte_of_two_fluids(read):
+    own = "epsilon1 300\nepsilon2 500\nmultisteps 2\ndiffacc 0.1\ninit uniform\ninit_rho_el 0.001"
+    keys = MIXTURE.replace("free_energy symmetric", "free_energy fe_electro_symmetric")
+    keys += "".join(f"electrokinetics_{line}\n" for line in own.splitlines())
+    (salt,) = read(keys + "temperature 1e-4\n").models
+    assert (salt.permittivity, salt.permittivity_plus) == (300, 500)
+    assert (salt.substeps, salt.turnover, salt.mixture.method) == (2, 0.1, "symmetric")
+    assert salt.bjerrum_length == pytest.approx(1 / (4 * math.pi * 400 * 1e-4))
+
+
+def test_a_magnet_a_wetting_map_and_the_files_of_other_quantities(read):
+    own = "a0 1.25\nah 1.25\nr 3_3_3\ns 0_0_1\nmagnetic yes\nrng 5"
+    keys = "".join(f"colloid_one_{line}\n" for line in own.splitlines())
+    ewald = "ewald_sum 1\newald_mu 0.3\newald_rc 8\n"
+    (sphere,) = read(f"colloid_init input_one\n{keys}{ewald}").colloids.spheres
+    assert (sphere.magnetic, sphere.rng) == (True, 5)
+    keys = (
+        MIXTURE.replace("_fluid", "_solid")
+        + "porous_media_file yes\nporous_media_data status_with_h\n"
+    )
+    assert read(keys).porous.with_h
+    keys = "temperature 1e-4\nfree_energy fe_electro\nelectrokinetics_init uniform\n"
+    keys += "electrokinetics_init_rho_el 0.001\npsi_io_freq 5\n"
+    assert lb.FileOptions(every=5) in read(keys).output.others.values()

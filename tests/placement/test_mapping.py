@@ -10,7 +10,7 @@ import pytest
 from launch import require
 
 from pgashalo import Error
-from pgashalo.placement import Graph, Machine, place, recognise, traffic
+from pgashalo.placement import Graph, Machine, Stencil, place, recognise, traffic
 from pgashalo.placement.arrangement import arrange
 
 slow = pytest.mark.slow
@@ -73,6 +73,7 @@ def offsets_graph(shape, periodic, reach, order, weighted):
 )
 def test_shuffled_stencils_are_recognised(shape, periodic, reach, order, weighted):
     found = recognise(shuffled(offsets_graph(shape, np.array(periodic), reach, order, weighted)))
+    assert isinstance(found, Stencil)
     assert sorted(zip(found.shape, found.periodic, strict=True)) == sorted(
         zip(shape, periodic, strict=True)
     )

@@ -54,7 +54,7 @@ def one_rank_differs():
         "rank 2: .*not a NumPy dtype": lambda: grid.field(dtype=pick("f8", "real")),
         "rank 2: .*object": lambda: grid.wrap(array.astype(pick(float, object)), 1),
         "rank 2: .*read-only": lambda: grid.wrap(pick(array, read_only), 1),
-        "rank 2: GPU": lambda: grid.wrap(pick(array, DeviceArray()), 1),
+        "rank 2: .* not in host memory": lambda: grid.wrap(pick(array, DeviceArray()), 1),
         "rank 2: expected a NumPy array.*list": lambda: grid.wrap(pick(array, array.tolist()), 1),
         r"rank 2: the array has shape \(4, 8\)": lambda: grid.wrap(pick(array, array[1:]), 1),
         "rank 2: transport must": lambda: ph.Halo(u, transport=pick("shm", "udp")),

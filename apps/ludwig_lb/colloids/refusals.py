@@ -65,7 +65,7 @@ def check_records(comm: MPI.Intracomm, config: Config, particles: Particles) -> 
         ),
         "a subgrid particle needs hydrodynamics": subgrid & (not config.hydrodynamics),
         "q0 and q1 are amounts of ions, and cannot be negative": (
-            charged & (particles["q"] < 0).any(axis=1)
+            charged & (particles["q"].min(axis=1) < 0)
         ),
         f"to hold a charge, it must be resolved, with a0 above {LEAST_CHARGED:.2f}": (
             charged & (a0 <= LEAST_CHARGED)

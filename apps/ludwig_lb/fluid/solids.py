@@ -129,7 +129,7 @@ class Solids:
         """Which layers of an array lie beyond a face of the lattice."""
         first = self._block.origin[axis] - sites.depth[axis]
         position = first + np.arange(sites.data.shape[1 + axis])
-        return position < 0 if side < 0 else position >= self._block.grid.shape[axis]
+        return np.asarray(position < 0 if side < 0 else position >= self._block.grid.shape[axis])
 
     def _close_off(
         self, sites: Sites, faces: list[tuple[int, int]], values: Sequence[float] = (1,)

@@ -180,7 +180,7 @@ class Dynamics:
                 self.planes.balance(self.force)
         if self.force and self.method == "phi_gradmu_correction":
             fluid.add_uniform_force(operators.fluid_total(fluid, self.force) / -self._volume())
-        if self._restores:
+        if self._restores and self._totals is not None:
             lost = (self._totals - operators.fluid_total(fluid, field.now)) / self._volume()
             values = field.now.interior
             np.add(values, lost[:, None, None, None], values, where=~fluid.solids.solid())

@@ -4,8 +4,10 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...fluid.d3q19 import Array
 from ...fluid.initial import Coordinates, site_random
@@ -17,7 +19,7 @@ BATH_WIDTH = 1.13
 def composition(start: InitialPhi, width: float, size: Sequence[int], at: Coordinates) -> Array:
     """φ, in an array that broadcasts to the sites. Interfaces of the `width` 0 are steps."""
 
-    def interface(distance: Array) -> Array:
+    def interface(distance: NDArray[Any]) -> Array:
         return np.asarray(np.tanh(distance / width) if width else np.sign(distance))
 
     match start.kind:

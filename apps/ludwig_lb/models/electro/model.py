@@ -126,7 +126,7 @@ class Electrokinetics(Model):
             self.c.ions = ions.now.c
         self.fluid.tally.probe += findings.probe
         if self.electrolyte.turnover > 0:
-            self._adapt(time, self.block.largest(findings.turnover))
+            self._adapt(time, float(self.block.largest(findings.turnover)))
 
     def _adapt(self, time: int, turnover: float) -> None:
         """Choose the next step's number of sub-steps."""

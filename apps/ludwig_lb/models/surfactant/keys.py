@@ -1,7 +1,7 @@
 """The keys of a binary fluid with a surfactant."""
 
 from dataclasses import replace
-from typing import get_args
+from typing import Any, get_args
 
 from ...config import Config
 from ...inputs.syntax import Input
@@ -31,11 +31,11 @@ def read(text: Input, config: Config) -> Config:
     text.choice("psi_initialisation", ("uniform",), None)
     for key in file_keys("phi"):
         text.warn(key, f"has no effect, as in Ludwig; here use {key.replace('phi', STEM)}")
+    constants: dict[str, Any] = {name: text.real(key) for name, key in CONSTANTS.items()}
     surfactant = Surfactant(
         gradient=conserved.read_gradient(text, get_args(Gradient), "for a surfactant"),
         initial=conserved.read_initial_phi(text),
-        **{name: text.real(key) for name, key in CONSTANTS.items()}
-        | conserved.read_scheme(text, config),
+        **constants | conserved.read_scheme(text, config),
     )
     return replace(config, models=(*config.models, surfactant))
 

@@ -36,4 +36,4 @@ def regions(start: InitialTernary, size: Sequence[int], at: Coordinates) -> Arra
     which = np.full(x.shape, THIRD)
     for where, fluid in rules:
         which[where] = fluid
-    return FIELDS[which]
+    return np.asarray(FIELDS[which])
