@@ -151,7 +151,6 @@ class Listener:
         self._folder = folder = Folder(path, create=True)
         self._most = most
         self._ignored: set[str] = set()
-        self._fault: str | None = None
         try:
             free, other = folder.claim(), folder.running_job()
             # Without the lock, a job that was killed on another host looks like one that runs.
