@@ -10,6 +10,7 @@ import ludwig_lb as lb
 import numpy as np
 import pytest
 from launch import SHARED, mpirun, needs_shared, on_ranks, run
+from ludwig_lb.commands import plot
 from ludwig_lb.files import lattice, layout, maps, slices, text
 
 import pgashalo as ph
@@ -142,6 +143,23 @@ def test_a_slice_is_read_from_any_kind_of_file(written):
         slices.read_slice(written / "walls/rho-000000006.001-001", None, 2, 6)
     with pytest.raises(lb.FileError, match="has 1680 bytes"):
         slices.read_slice(written / "walls/rho-000000006.001-001", (8, 8, 8), 2, 1)
+
+
+@pytest.mark.parametrize("form", ["binary", "ascii"])
+def test_a_slice_has_the_components_that_its_metadata_gives(form, tmp_path):
+    size, record = (3, 4, 2), layout.Record(form, 2)
+    values, (part,) = (
+        np.arange(48.0).reshape(*size, 2),
+        layout.parts_found(tmp_path, "phi", size, (1, 1, 1)),
+    )
+    (path := tmp_path / part.name("phi", 7)).write_bytes(record.encode(values))
+    with pytest.raises(lb.FileError, match="must say what a site holds"):
+        slices.read_slice(path, size, 2, 1)
+    (tmp_path / "phi-metadata.001-001").write_text(layout.metadata(size, (1, 1, 1), part, record))
+    found = slices.read_slice(path, None, 2, 1, usual=1)
+    assert np.array_equal(plot.picture("phi", found, "2")[1], values[:, :, 0, 1])
+    with pytest.raises(lb.FileError, match="has 2 for each site"):
+        plot.picture("phi", found, "3")
 
 
 def test_plot_writes_a_png(written, tmp_path):

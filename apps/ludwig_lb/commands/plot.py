@@ -14,6 +14,7 @@ import pgashalo as ph
 
 from ..config import Triple
 from ..errors import FileError
+from ..files.layout import Reals
 from ..files.slices import AXES, describe, read_slice
 from ..inputs.syntax import parse_list, parse_whole
 from ..models.liquid_crystal.director import order_and_director
@@ -21,7 +22,9 @@ from ..models.liquid_crystal.director import order_and_director
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+USUAL_COMPONENTS = {"rho": 1, "vel": 3, "phi": 1, "q": 5, "p": 3}  # of files without metadata
 VECTORS = {"vel": "u", "p": "p"}  # and their symbols
+SYMBOLS = {"rho": r"$\rho$", "phi": r"$\phi$", "psi": r"$\psi$"}
 MOST_MARKS = 48  # of a direction, along the longer side of a picture
 
 
@@ -34,13 +37,17 @@ def lattice_size(word: str) -> Triple:
 
 def arguments() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="ludwig-lb plot", description="Plot a slice of a rho, vel, phi, q or p file to PNG."
+        prog="ludwig-lb plot", description="Plot a slice of a lattice file to PNG."
     )
     parser.add_argument("file", type=Path, help="such as phi-000001000.001-001")
     parser.add_argument("-o", "--output", type=Path, help="default: the file's name, with .png")
     parser.add_argument("--axis", choices=list(AXES), help="the normal (default: the shortest)")
     parser.add_argument("--at", type=int, help="the layer, from 1 (default: the middle one)")
-    parser.add_argument("--component", choices=list(AXES), help="of vel or p (default: its length)")
+    parser.add_argument(
+        "--component",
+        choices=[*AXES, *"12345"],
+        help="x, y or z of a vector (default: its length); of other files, a number",
+    )
     parser.add_argument("--size", type=lattice_size, help="such as 64_64_32, without metadata")
     return parser
 
@@ -66,6 +73,24 @@ def draw_directions(panel: Axes, vectors: NDArray[np.float64], headless: bool) -
     )
 
 
+def picture(quantity: str, values: Reals, component: str | None) -> tuple[str, Reals, Reals | None]:
+    """The colours' label, their values, and any directions to draw over them."""
+    count, arrows = values.shape[-1], values if quantity == "p" else None
+    if quantity in VECTORS and count == len(AXES):
+        if component is None:
+            return f"$|{VECTORS[quantity]}|$", np.linalg.norm(values, axis=-1), arrows
+        if component in AXES:
+            return f"${VECTORS[quantity]}_{component}$", values[..., AXES.index(component)], arrows
+    if quantity == "q" and count == USUAL_COMPONENTS["q"] and component is None:
+        return "scalar order $S$", *order_and_director(values)
+    if (component := component or "1") in AXES:
+        raise FileError(f"--component: {quantity} has no components x, y and z")
+    if int(component) > count:
+        raise FileError(f"--component {component}: {quantity} has {count} for each site")
+    label = SYMBOLS.get(quantity, quantity) + f", component {component}" * (count > 1)
+    return label, values[..., int(component) - 1], None
+
+
 def main(console: ph.Console, words: Sequence[str]) -> int:
     options = console.parse(arguments(), words)
     try:
@@ -73,22 +98,11 @@ def main(console: ph.Console, words: Sequence[str]) -> int:
     except ImportError:
         raise FileError("plotting needs matplotlib: pip install 'pgashalo[plot]'") from None
     quantity, step, size, _ = describe(options.file, options.size)
-    if options.component and quantity not in VECTORS:
-        raise FileError(f"--component: {quantity} has no components x, y and z")
     axis = AXES.index(options.axis) if options.axis else min((2, 1, 0), key=size.__getitem__)
     layer = (size[axis] + 1) // 2 if options.at is None else options.at
-    values = read_slice(options.file, options.size, axis, layer)
-    directions = values if quantity == "p" else None
-    if options.component:
-        label = f"${VECTORS[quantity]}_{options.component}$"
-        image = values[..., AXES.index(options.component)]
-    elif quantity in VECTORS:
-        label, image = f"$|{VECTORS[quantity]}|$", np.linalg.norm(values, axis=-1)
-    elif quantity == "q":
-        label, (image, directions) = "scalar order $S$", order_and_director(values)
-    else:
-        label, image = f"$\\{quantity}$", values[..., 0]
-    signed = quantity == "phi" or bool(options.component)
+    values = read_slice(options.file, options.size, axis, layer, USUAL_COMPONENTS.get(quantity))
+    label, image, directions = picture(quantity, values, options.component)
+    signed = quantity == "phi" or options.component in tuple(AXES) or bool((image < 0).any())
     limit = float(np.abs(image[np.isfinite(image)]).max(initial=0)) or 1.0
 
     figure = Figure(figsize=(5.2, 4.2), layout="compressed")

@@ -1,24 +1,23 @@
 """One layer of a lattice file, ours or Ludwig's. No MPI."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from ..config import Format, Triple
 from ..errors import FileError
-from .layout import Reals, Record, check_size, parts_found, read_metadata
+from .layout import NUMBER_WIDTH, Reals, Record, check_size, parts_found, read_metadata
 
-COMPONENTS = {"rho": 1, "vel": 3, "phi": 1, "q": 5, "p": 3}
-NAME = re.compile(f"({'|'.join(COMPONENTS)})" + r"-([0-9]{9,})\.[0-9]{3}-([0-9]{3})")
+NAME = re.compile(r"(\w+)-([0-9]{9,})\.[0-9]{3}-([0-9]{3})")
 AXES = "xyz"
 
 
 def describe(path: Path, size: Triple | None) -> tuple[str, int, Triple, Triple]:
     """The quantity, step, lattice size and I/O grid of a file."""
     if not (match := NAME.fullmatch(path.name)):
-        kinds = ", ".join(COMPONENTS)
-        raise FileError(f"{path}: expected a file of {kinds}, such as phi-000001000.001-001")
+        raise FileError(f"{path}: expected a lattice file, such as vel-000001000.001-001")
     if not path.is_file():
         raise FileError(f"{path}: no such file")
     quantity, step = match[1], int(match[2])
@@ -34,15 +33,32 @@ def describe(path: Path, size: Triple | None) -> tuple[str, int, Triple, Triple]
     return quantity, step, (x, y, z), (i, j, k)
 
 
-def read_slice(path: Path, size: Triple | None, axis: int, layer: int) -> Reals:
-    """The values on one layer, counted from 1, as (first axis, second axis, component)."""
+def _components(path: Path, quantity: str, usual: int | None) -> int:
+    beside = path.with_name(f"{quantity}-metadata{path.suffix}")
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        found = read_metadata(beside)
+        width = 1 if found["io_options"]["Record format"] == "binary" else NUMBER_WIDTH
+        if (count := int(found["io_element"]["Count"]) // width) > 0:
+            return count
+    if usual is None:
+        raise FileError(f"{beside}: is missing or unreadable, and must say what a site holds")
+    return usual
+
+
+def read_slice(
+    path: Path, size: Triple | None, axis: int, layer: int, usual: int | None = None
+) -> Reals:
+    """The values on one layer, counted from 1, as (first axis, second axis, component).
+
+    A file without metadata is taken to have the `usual` number of components.
+    """
     quantity, step, size, files = describe(path, size)
     if not 1 <= layer <= size[axis]:
         raise FileError(f"--at {layer}: the layers along {AXES[axis]} are 1 to {size[axis]}")
     others = [a for a in range(3) if a != axis]
-    components = COMPONENTS[quantity]
+    components = _components(path, quantity, usual)
     stored = sum(file.stat().st_size for file in path.parent.glob(f"{path.stem}.[0-9]*-[0-9]*"))
-    if size[others[0]] * size[others[1]] > stored:  # before memory is taken for so large a layer
+    if components * size[others[0]] * size[others[1]] > stored:  # before memory is taken for it
         raise FileError(f"{path}: is far too small for {'×'.join(map(str, size))} sites")
     values = np.empty([*(size[a] for a in others), components])
     for part in parts_found(path.parent, quantity, size, files):
