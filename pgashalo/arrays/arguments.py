@@ -11,6 +11,7 @@ from ..datatypes import Array, OutOfReach, host_array
 from ..errors import Error
 from ..geometry.box import Index
 from ..geometry.layout import FieldLayout
+from ..memory.shared import address_of
 from .arraylike import ActsAsArray
 from .devices import DeviceArray
 
@@ -51,6 +52,13 @@ def anywhere(array: Any) -> Array | DeviceArray:
         return host_array(array, writable=True)
     except OutOfReach as error:
         return DeviceArray(array, error)
+
+
+def refuse_repeats(arrays: Sequence[Any]) -> None:
+    """One array in two places of a call would get its sums and its boundary rules twice."""
+    starts = [address_of(a) for a in arrays if isinstance(a, np.ndarray) and a.size]
+    if len(set(starts)) < len(starts):
+        raise Error("two of the arrays begin at the same element: pass each array once")
 
 
 def arrays_of(slots: Sequence[Slot], given: Sequence[Any]) -> list[Any]:

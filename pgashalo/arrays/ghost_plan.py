@@ -20,7 +20,7 @@ from ..plan.plan import PlanInner, Replayable, Timings
 from ..runtime.context import Context
 from ..runtime.resource import Resource
 from ..transport.link import Arrays
-from .arguments import Slot, arrays_of
+from .arguments import Slot, arrays_of, refuse_repeats
 from .arraylike import ActsAsArray
 from .devices import DeviceArray, Ferry
 from .pattern import Pattern
@@ -237,6 +237,8 @@ class GhostPlan(Replayable):
         self._require_open()
         self._engine.replay.require_rest()
         arrays = arrays_of(self._ghosts.slots, given)
+        if len(given) > 1:
+            refuse_repeats(arrays)
         backwards = self._transposed or route == REVERSE
         stand_in: Ferry | Poison | None = None
         if any(isinstance(array, DeviceArray) for array in arrays):

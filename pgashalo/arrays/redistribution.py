@@ -317,6 +317,6 @@ def _identity(op: str, dtype: np.dtype[Any]) -> Any:
         return -np.zeros((), dtype) if dtype.kind in "fc" else 0
     if dtype.kind == "b":
         return op == "min"
-    if dtype.kind == "f":
-        return np.inf if op == "min" else -np.inf
-    return np.iinfo(dtype).max if op == "min" else np.iinfo(dtype).min
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).max if op == "min" else np.iinfo(dtype).min
+    return np.inf if op == "min" else -np.inf

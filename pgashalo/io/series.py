@@ -119,6 +119,11 @@ class _Addition:
                 f"the steps of {path} hold {_listed(old)}, but this one {_listed(new)}: write to "
                 "another name, or begin again with the first step's time"
             )
+        if new.times and not np.allclose(*([*x.origin, *x.spacing] for x in (old, new)), 1e-12, 0):
+            raise Error(
+                f"the steps of {path} have origin {old.origin} and spacing {old.spacing}, but this "
+                f"one {new.origin} and {new.spacing}: a series has one place for all its steps"
+            )
         name = f"{self._folder.name}/{new.series}-{step:06d}-{secrets.token_hex(4)}.h5"
         new.times.insert(step, time)
         new.files.insert(step, name)

@@ -119,6 +119,8 @@ def straight_on_the_grid():
         a, batch = laid_out(a, (rank + step) % 3), np.stack([[b, -b]] * 3).astype("f4")
         grid.exchange(a, batch)
         assert np.array_equal(a, a_whole) and np.array_equal(batch[2, 1], -b_whole.astype("f4"))
+    with pytest.raises(ph.Error, match="pass each array once"):
+        grid.exchange(a, a[...])
     last = np.stack([a, a], -1)
     last[0] = 0
     grid.exchange(last, component_axis=-1)

@@ -139,6 +139,8 @@ def refuse_and_fail():
         (ph.io.write, ["run.vtkhdf", u, v], {}, r"hold 'u' \(float64\) on a grid"),
         (ph.io.write, ["run.vtkhdf", u, u], {}, "different names"),
         (ph.io.write, ["run.vtkhdf", u], {"time": np.nan}, "finite number"),
+        (ph.io.write, ["run.vtkhdf", u], {"spacing": 0.1}, r"spacing \[1.0, 1.0\], but this"),
+        (ph.io.write, ["run.vtkhdf", u], {"origin": (0, 5)}, r"origin \[0.0, 0.0\]"),
         (ph.io.write, ["notes", u], {}, "not from ph.io.write"),
         (ph.io.write, ["absent/a", u], {}, "No such file"),
         (ph.io.write, ["a", ph.Grid((2,) * 4).field()], {}, "up to 3 axes"),
