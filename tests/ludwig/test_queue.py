@@ -11,7 +11,7 @@ import ludwig_lb as lb
 import numpy as np
 import pytest
 from launch import finish, mpirun, on_ranks, require, run, start
-from ludwig.reference import run_command
+from ludwig.reference import OURS, run_command
 from ludwig_lb import steady, stopping
 
 import pgashalo as ph
@@ -36,6 +36,29 @@ RUNS = {
     "emulsion": NEMATIC.replace("lc_blue_phase", "lc_droplet; A -0.06; B 0.06; K 0.04")
     + "; mobility 0.1; lc_droplet_gamma 2.6; lc_droplet_delta 0.25; lc_droplet_W -0.01",
 }
+HEAT = "lb_fluctuations yes; temperature 1e-5; noise_seed 5"
+PLANES = "N_LE_plane 2; LE_plane_vel 0.07"
+# Further models, on top of small cases.
+VARIED = {
+    "D/own-polar-cube": "",
+    "D/own-sphere-at-wall": f"{HEAT}; lc_noise 1",
+    "E/own-surfactant": "",
+    "F/own-dipoles": "",
+    "F/own-solvation-walls": "",
+    "F/own-subgrid-and-sphere": HEAT,
+}
+RUNS |= {
+    "noise": f"{FLOW}; {MIXTURE.replace('symmetric', 'symmetric_noise')}; {HEAT}; {PLANES}",
+    "swaying": f"{NEMATIC}; {PLANES}; LE_oscillation_period 9",
+    "smectic": f"""{FLOW}; free_energy brazovskii; A -0.005; B 0.005; K -0.006; C 0.0076;
+        mobility 0.25; fd_gradient_calculation 3d_27pt_fluid; cahn_hilliard_options_conserve 2""",
+    "ternary": f"""{FLOW}; free_energy ternary; ternary_kappa1 0.01; ternary_kappa2 0.02;
+        ternary_kappa3 0.05; ternary_alpha 1; ternary_mobility_phi 0.15; ternary_mobility_psi 0.1;
+        ternary_initialisation 2d_tee; fd_gradient_calculation 3d_ternary_solid""",
+}
+for case, more in VARIED.items():
+    text = (OURS / case / "input").read_text()
+    RUNS[case[6:]] = re.sub(r"(?m)^(#|N_cycles|freq_statistics|config_at_end).*", "", text) + more
 
 
 def submit(folder, lines, *flags):
@@ -104,7 +127,12 @@ def test_a_resumed_run_ends_with_the_bits_of_an_unbroken_one(tmp_path):
 
 @pytest.mark.slow
 def test_so_does_one_with_models(tmp_path):
-    on_ranks(2, break_and_resume, list(RUNS)[3:], cwd=tmp_path)
+    on_ranks(2, break_and_resume, list(RUNS)[3:8], cwd=tmp_path)
+
+
+@pytest.mark.thorough
+def test_and_one_with_any_other_model(tmp_path):
+    on_ranks(2, break_and_resume, list(RUNS)[8:], cwd=tmp_path)
 
 
 def use_the_options():
