@@ -119,7 +119,8 @@ class _Addition:
                 f"the steps of {path} hold {_listed(old)}, but this one {_listed(new)}: write to "
                 "another name, or begin again with the first step's time"
             )
-        if new.times and not np.allclose(*([*x.origin, *x.spacing] for x in (old, new)), 1e-12, 0):
+        was, now = ([*about.origin, *about.spacing] for about in (old, new))
+        if new.times and not np.allclose(was, now, rtol=1e-12, atol=0):
             raise Error(
                 f"the steps of {path} have origin {old.origin} and spacing {old.spacing}, but this "
                 f"one {new.origin} and {new.spacing}: a series has one place for all its steps"
