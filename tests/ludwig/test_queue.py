@@ -96,26 +96,26 @@ def terminate_after(step):
     lb.Simulation.step = stepping
 
 
-def break_and_resume(names):
+def break_and_resume(names, *flags):
     for name in names:
         lines = f"{RUNS[name]}; N_cycles 14; freq_statistics 7; freq_config 5"
-        status, unbroken = submit(f"{name} whole", lines)
+        status, unbroken = submit(f"{name} whole", lines, *flags)
         assert status == 0, unbroken
         for step in 1, 7, 10:
             terminate_after(step)
-            status, log = submit(name, lines, "--resume", "--keep", "2")
+            status, log = submit(name, lines, "--resume", "--keep", "2", *flags)
             assert status == 75 and f"stopped for SIGTERM at step {step} of 14" in log, log
             assert "finished normally" not in log
         if ph.world().rank == 0:  # so the set of step 7 is the newest whole one
             os.truncate(next(Path(name).glob("vel-*10.001-*")), 8)
-        status, log = submit(name, lines, "--resume", "--keep", "2")
+        status, log = submit(name, lines, "--resume", "--keep", "2", *flags)
         assert status == 0 and "step 10 is not whole" in log and "7 to 14, resumed" in log, log
         assert last_report(log) == last_report(unbroken), name
         assert steps_of(name) == steps_of(name, "rho") == steps_of(name, "resume") == [10, 14]
         for path in Path(f"{name} whole").glob("*00014.*"):
             assert path.read_bytes() == Path(name, path.name).read_bytes(), path
         assert not list(Path(name).glob(".*"))
-    status, log = submit(name, lines, "--resume")
+    status, log = submit(name, lines, "--resume", *flags)
     assert status == 0 and "ended at step 14" in log and "Wrote" not in log
 
 
@@ -123,6 +123,11 @@ def test_a_resumed_run_ends_with_the_bits_of_an_unbroken_one(tmp_path):
     on_ranks(2, break_and_resume, list(RUNS)[:3], cwd=tmp_path)
     words = (tmp_path / "sphere/config.cds00000014.001-001").read_text().split()
     assert words[12] == "17"  # its rng
+
+
+@pytest.mark.slow
+def test_so_does_one_in_single_precision(tmp_path):
+    on_ranks(2, break_and_resume, ["walls"], "--precision", "single", cwd=tmp_path)
 
 
 @pytest.mark.slow
