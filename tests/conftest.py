@@ -37,6 +37,11 @@ def all_cores_where_marked(request, cores_of_this_worker):
     os.sched_setaffinity(0, cores_of_this_worker)
 
 
+def pytest_collection_finish():
+    if "mpi4py.MPI" in sys.modules:
+        raise pytest.UsageError("a test module starts MPI: import that within the job's function")
+
+
 @pytest.fixture(autouse=True)
 def mpi_is_left_to_the_jobs():
     """A process that has started MPI hands its settings down to the jobs of later tests."""

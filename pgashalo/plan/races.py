@@ -8,14 +8,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from types import SimpleNamespace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ..datatypes import Array, Strided
 from ..errors import Error
-from ..transport.link import Transfer
 from .typemap import Nest, Offsets
+
+if TYPE_CHECKING:
+    from ..transport.link import Transfer
 
 RUNS_AT_ONCE = 1 << 20
 RUNS_A_COMPARISON = 64  # sorting so many runs costs as much as comparing two boxes
