@@ -138,7 +138,7 @@ class Agreement:
         def drained() -> bool:
             self._receive()
             if not barrier and MPI.Request.Testall(self._sends):
-                barrier.append(self._context.comm.Ibarrier())
+                barrier.append(self._context.last_barrier())
             return bool(barrier) and barrier[0].Test()
 
         self._context.waiter.until(drained)

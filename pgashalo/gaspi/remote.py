@@ -121,6 +121,6 @@ class Remote(Access):
         del shutdown.undelivered[self]
         self._deliver()
         # Until all have delivered, this rank's inboxes must be drained.
-        self._context.waiter.until(self._context.comm.Ibarrier().Test)
+        self._context.waiter.until(self._context.last_barrier().Test)
         self._undo.close()
         super().free()

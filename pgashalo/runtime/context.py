@@ -128,8 +128,8 @@ FORKED = "in a forked child, which is no rank of the job: it can only use its co
 class Context:
     """A private copy of one communicator, shared by all that is built on it.
 
-    `comm` is that copy, and `node` its ranks on this node. `side` carries only notes of leaving,
-    so probing it drives MPI's progress and matches nothing else.
+    `comm` is that copy, and `node` its ranks on this node. `side` carries no message but notes of
+    leaving, so probing it drives MPI's progress and matches nothing else.
     """
 
     @classmethod
@@ -328,6 +328,13 @@ class Context:
         return Error(
             f"ranks disagree on {key}{where}: rank 0 has {theirs.get(key)}, rank {rank} has {text}"
         )
+
+    def last_barrier(self) -> MPI.Request:
+        """Begin a barrier for freeing something, once all ranks are known to be at that.
+
+        It also works at exit, when some may have left a collective call on `comm` unfinished.
+        """
+        return self.side.Ibarrier()
 
     def sparse_exchange(self, outgoing: Mapping[int, Any], what: str) -> dict[int, Any]:
         """Send an object to each of a few ranks, and return those sent here, by sender.

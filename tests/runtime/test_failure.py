@@ -114,6 +114,8 @@ except ph.RankLeft:
 @pytest.mark.parametrize(("ranks", "two_hosts"), [(3, False), (2, True)])
 def test_ranks_that_wait_for_one_that_has_exited_raise(ranks, two_hosts):
     text = """
+grid.exchange(u)
+segment = ph.Segment(8, transport="rma")  # both of these are freed at exit, by all ranks
 if rank == 1:
     sys.exit(1)
 for call in [*(halo.exchange for halo in halos.values()), u.gather, grid.close]:
