@@ -141,6 +141,10 @@ static int launch(int64_t handle, int op, void *const *arrays, int (*how)(const 
     }
     for (int64_t k = 0; arrays && k < plan->arrays; k++)
         if (!arrays[k] && call.program->form[k].elements) return refuse("an array is NULL");
+    for (int64_t k = 0; arrays && op != FORWARD && k < plan->arrays; k++)
+        for (int64_t earlier = 0; earlier < k && call.program->form[k].elements; earlier++)
+            if (arrays[earlier] == arrays[k] && call.program->form[earlier].elements)
+                return refuse("two of the arrays begin at the same element: pass each array once");
     if (arrays) call.arrays = arrays;
     if (!call.arrays && !call.program->own_strides) return refuse("this handle needs its arrays");
     return conclude(plan, how(&call));

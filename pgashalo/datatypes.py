@@ -107,6 +107,8 @@ def bfloat16_bits(array: Any) -> tuple[Any, np.dtype[Any]] | None:
 def _through_dlpack(array: Any, kind: str) -> Array:
     if not hasattr(array, "__dlpack__"):
         raise Error(f"expected a NumPy array, a buffer or an array with DLPack, not {kind}")
+    if getattr(array, "is_neg", bool)():  # DLPack would lose PyTorch's pending sign
+        raise Error(f"this {kind} is a negated view: call resolve_neg() first")
     if bits := bfloat16_bits(array):
         return _through_dlpack(bits[0], kind).view(bits[1])
     try:

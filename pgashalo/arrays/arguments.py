@@ -42,7 +42,11 @@ def blocks_of(argument: Any, count: int) -> list[Any]:
     listed = isinstance(argument, list | tuple) and all(hasattr(a, "shape") for a in argument)
     arrays = list(argument) if listed else [argument]
     if len(arrays) != count:
-        raise Error(f"this rank needs {count} arrays, one a block, not {len(arrays)}")
+        raise Error(
+            f"this rank needs {count} arrays, one a block, not {len(arrays)}"
+            if count > 1
+            else f"this rank has one block, so it needs an array and not a list of {len(arrays)}"
+        )
     return arrays
 
 

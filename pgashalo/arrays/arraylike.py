@@ -25,6 +25,7 @@ REDUCTIONS = frozenset(
     max mean median min norm percentile prod ptp quantile std sum tensordot trace trapezoid trapz
     unique var vdot vecdot vector_norm""".split()  # noqa: SIM905
 )
+NUMBERS = (int, float, complex, np.generic)
 
 
 def _unwrapped(value: Any) -> Any:
@@ -76,7 +77,7 @@ class ArraysInner(Inner):
 
 
 class ActsAsArray(Resource):
-    """To NumPy, and in arithmetic, this is its `interior`. Comparing two is by identity."""
+    """To NumPy, and in arithmetic, this is its `interior`. Two fields are equal by identity."""
 
     inner: ArraysInner
 
@@ -89,6 +90,10 @@ class ActsAsArray(Resource):
     @abstractmethod
     def interior(self) -> Array:
         """This rank's points, without the ghosts."""
+
+    @abstractmethod
+    def copy(self, *, name: str | None = None) -> ActsAsArray:
+        """A new field with the same values. Collective."""
 
     @abstractmethod
     def _owned_views(self, other: Any) -> list[Array]:
@@ -171,6 +176,27 @@ class ActsAsArray(Resource):
     __mul__, __rmul__, __imul__ = _operators(np.multiply)
     __truediv__, __rtruediv__, __itruediv__ = _operators(np.true_divide)
     __pow__, __rpow__, __ipow__ = _operators(np.power)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(np.floor_divide)
+    __mod__, __rmod__, __imod__ = _operators(np.remainder)
+    __lt__, __le__, __gt__, __ge__ = (
+        _operators(ufunc)[0] for ufunc in (np.less, np.less_equal, np.greater, np.greater_equal)
+    )
+    __hash__ = Resource.__hash__
+
+    def __eq__(self, other: object) -> Any:
+        return np.equal(self, other) if isinstance(other, NUMBERS) else NotImplemented
+
+    def __ne__(self, other: object) -> Any:
+        return np.not_equal(self, other) if isinstance(other, NUMBERS) else NotImplemented
+
+    def __copy__(self) -> ActsAsArray:
+        return self.copy()
+
+    def __deepcopy__(self, memo: object) -> ActsAsArray:
+        return self.copy()
+
+    def __pos__(self) -> Array:
+        return +self.interior
 
     def __neg__(self) -> Array:
         return -self.interior

@@ -26,7 +26,7 @@ class Rule:
     def __init__(self, value: Any = 0) -> None:
         try:
             array = np.asarray(value)
-        except ValueError as error:
+        except (ValueError, TypeError, RuntimeError) as error:  # as from one with a gradient
             raise Error(f"{type(self).__name__} takes a number or an array: {error}") from None
         if array.dtype.kind not in "biufc" or not array.dtype.isnative:
             raise Error(f"{type(self).__name__} takes a number or an array of them, not {value!r}")

@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 
 from .._native import lib
+from ..checks import flags_per_axis
 from ..errors import Error, RankLeft
+from ..geometry.box import ghost_widths
 from ..geometry.layout import FieldLayout
 from ..memory.shared import private_bytes
 from ..plan.engine import Call
@@ -157,6 +159,8 @@ class Exchanges(Resource):
             self._layouts.clear()
         if not (layouts := self._layouts.get((forms, *shaping))):
             layouts = tuple(self._layout(array, *shaping) for array in arrays)
+            if all(isinstance(array, ActsAsArray) for array in arrays):
+                _refuse_other_shapes(layouts, *shaping[:2])
             self._layouts[forms, *shaping] = layouts
         boundary = Boundary.parse(rules, self._division.periodic)
         if kept := self._plans.get(key := (layouts, stencil, boundary.kinds)):
@@ -215,6 +219,18 @@ class Exchanges(Resource):
     def _free(self) -> None:
         self._shortcuts.clear()
         self._plans.clear()
+
+
+def _refuse_other_shapes(layouts: Sequence[FieldLayout], halo: Any, staggered: Any) -> None:
+    """Fields know their own shape, so options that say otherwise would be ignored."""
+    for layout in layouts:
+        flags = flags_per_axis(staggered, ndim := len(layout.halo), "staggered")
+        other_halo = halo is not None and ghost_widths(halo, ndim) != layout.halo
+        if other_halo or (any(flags) and flags != layout.staggered):
+            raise Error(
+                f"the field has halo {layout.halo} and staggered {layout.staggered}, which "
+                f"{WHAT} cannot change: a Halo's exchange takes width= for fewer layers"
+            )
 
 
 def _hashable(value: Any) -> Any:

@@ -33,12 +33,12 @@ Flags = bool | Sequence[bool]
 HaloWidths = int | Sequence[int | Sequence[int]]
 
 
-def _completed(procs: Any, size: int) -> Any:
+def _completed(procs: Any, size: int, ndim: int) -> Any:
     """`procs`, with its zeros replaced so that it makes `size` ranks."""
     if procs is None:
         return None
     counts = [whole_number(n, "each entry of procs") for n in procs]
-    if all(counts):
+    if all(counts) or len(counts) != ndim:
         return counts
     if size % (fixed := math.prod(filter(None, counts))):
         raise Error(f"procs {tuple(counts)} fixes {fixed} ranks, which do not divide {size}")
@@ -118,7 +118,7 @@ class Grid(Resource):
         if partition is None:
             if procs is not None and not is_sequence(procs):
                 procs = (procs,)
-            procs = _completed(procs, size)
+            procs = _completed(procs, size, len(self.shape))
             regular = Partition.regular(self.shape, size if procs is None else procs, blocks=blocks)
             if regular.rank_count != size:
                 raise Error(

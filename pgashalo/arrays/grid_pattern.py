@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -19,6 +20,8 @@ from ..geometry.walls import Recipe, Run, Term, Walls
 from .boundaries import Boundary, WallValues
 from .edits import Addend
 from .pattern import Pattern, Portion, WallGhosts
+
+MOST_PIECES = 250_000
 
 
 class Division(NamedTuple):
@@ -61,6 +64,7 @@ def _stencil(division: Division, member: Member, options: HaloOptions) -> GhostS
         raise Error("schedule='planes' needs a Cartesian partition")
     if shifts is not None and any(map(any, member.kinds)):
         raise Error("boundary does not apply to a Halo with shifts")
+    _refuse_countless_pieces(division, member, star)
     return GhostStencil(
         division.partition,
         division.periodic,
@@ -71,6 +75,28 @@ def _stencil(division: Division, member: Member, options: HaloOptions) -> GhostS
         components=None if components is None else _subsets(member, components),
         shifts=None if shifts is None else _shifts(member, shifts),
     )
+
+
+def _refuse_countless_pieces(division: Division, member: Member, star: bool) -> None:
+    """Set-up lists each image of the grid in a halo, and each layer that is made its own way."""
+
+    def pieces(width: int, cells: int, periodic: bool, kind: str | None) -> int:
+        images = -(-width // cells)
+        if periodic or kind in (None, "constant", "given"):
+            return images if periodic else min(1, width)
+        return {"edge": width, "neumann": images * width}.get(kind or "", images**2)
+
+    shape, halo = division.partition.shape, member.layout.halo
+    axes = zip(halo, shape, division.periodic, member.kinds, strict=True)
+    along = [
+        1 + sum(pieces(widths[side], cells, periodic, kinds[side]) for side in (0, 1))
+        for widths, cells, periodic, kinds in axes
+    ]
+    if (count := sum(along) if star else math.prod(along)) > MOST_PIECES:
+        raise Error(
+            f"the halo {halo} of {member.label} is too wide for a grid of {shape}: its ghosts "
+            f"would come in {count:,} pieces, and the limit is {MOST_PIECES:,}"
+        )
 
 
 def _offset(value: Any, ndim: int, what: str) -> Index:
@@ -152,9 +178,18 @@ class GridGhosts:
                 outgoing, incoming = known[key] = known.get(key) or variant.patches(division.rank)
                 sends += map(placer.sent, outgoing)
                 receives += map(placer.received, incoming)
+                if stencil.planes and not stencil.star:
+                    pattern.passed_on.update(_passed_on(incoming))
             if any(map(any, member.kinds)):
                 pattern.walls += placer.walls(stencil)
         return pattern
+
+
+def _passed_on(patches: Sequence[Patch]) -> Iterator[tuple[int, Index]]:
+    """The round and the direction of the ghosts that come within the planes of a later axis."""
+    for patch in patches:
+        if len(axes := np.flatnonzero(patch.foreign)) > 1:
+            yield int(axes[-1]), patch.direction
 
 
 class _Placer:

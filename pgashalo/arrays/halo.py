@@ -9,10 +9,10 @@ from typing import Any
 from ..checks import seconds
 from ..errors import Error
 from ..geometry.box import Widths
-from ..runtime import context as contexts
 from ..transport.choice import may_use_rounds, transport_name
 from .arguments import Slot
 from .field import Field
+from .field_lists import check_some_fields, context_of, domain_of
 from .ghost_plan import GhostPlan, HaloSpec
 from .grid_pattern import GridGhosts, HaloOptions, Member
 from .mesh import MeshField, MeshInner
@@ -47,9 +47,9 @@ class Halo(GhostPlan):
         components: Mapping[Any, Sequence[int]] | None = None,
         shifts: Sequence[Sequence[int]] | None = None,
     ) -> None:
-        context = _context_of(fields)
+        context = context_of(fields, "Halo")
         with context.together("Halo") as facts:
-            _check_fields(fields)
+            check_some_fields(fields, "Halo")
             self.fields = tuple(dict.fromkeys(fields))
             facts["the fields"] = [field.inner.number for field in self.fields]
             facts["transport"] = transport = transport_name(transport)
@@ -85,11 +85,7 @@ class Halo(GhostPlan):
                 )
                 ghosts = HaloSpec(slots, (), on_mesh, transport, seconds(timeout))
             pattern = ghosts.pattern(ghosts.widest)
-        super().__init__(context, ghosts, pattern, _domain(first), *self.fields)
-
-
-def _domain(field: Field | MeshField) -> Any:
-    return field.grid if isinstance(field, Field) else field.mesh
+        super().__init__(context, ghosts, pattern, domain_of(first), *self.fields)
 
 
 def _slot(field: Field | MeshField) -> Slot:
@@ -114,27 +110,3 @@ def _mesh_pattern(mesh: MeshInner, owned: int, labels: list[str], _: Widths) -> 
     )
     blank = [Portion(k, (slice(owned, None),), 0) for k in range(len(labels)) if receives]
     return Pattern(labels, sends, receives, blank=blank)
-
-
-def _context_of(fields: Sequence[Any]) -> contexts.Context:
-    """The context in which to set up a halo, or to tell the other ranks why not."""
-    for field in fields:
-        if isinstance(field, Field | MeshField) and not _domain(field).closed:
-            return field.inner.context
-    # With no field to go by, the others can only be found if there is one place to look.
-    if len(contexts.live) != 1 or any(isinstance(field, Field | MeshField) for field in fields):
-        _check_fields(fields)
-    return contexts.live[0]
-
-
-def _check_fields(fields: Sequence[Any]) -> None:
-    if not fields:
-        raise Error("Halo needs at least one field")
-    for field in fields:
-        if not isinstance(field, Field | MeshField):
-            kind = type(field).__name__
-            raise Error(f"Halo takes fields from .field() or .wrap() of a grid or mesh, not {kind}")
-        if field.closed:
-            raise Error(f"field {field.name!r} is closed")
-        if _domain(field) is not _domain(fields[0]):
-            raise Error(f"fields {fields[0].name!r} and {field.name!r} are not of one grid or mesh")

@@ -11,20 +11,15 @@ from ..errors import Error
 from ..runtime.context import Context
 from ..transport.link import Round
 from .directory import matched_rows
+from .field_lists import check_fields
 from .mesh import MeshField, row_transfers
 
 WHAT = "Redistribution"
 
 
-def _rows(fields: Sequence[Any], what: str) -> list[str]:
+def _rows(fields: Sequence[Any]) -> list[str]:
     """What each field has for an id, if all are open fields of one mesh."""
-    for field in fields:
-        if not isinstance(field, MeshField):
-            raise Error(f"the {what} must all be fields of a Mesh, not {type(field).__name__}")
-        if field.closed:
-            raise Error(f"field {field.name!r} is closed")
-        if field.mesh is not fields[0].mesh:
-            raise Error(f"fields {fields[0].name!r} and {field.name!r} are not of one mesh")
+    check_fields(fields, f"a {WHAT} between meshes", kind=MeshField)
     return [f"rows of shape {field.data.shape[1:]} and dtype {field.dtype}" for field in fields]
 
 
@@ -33,7 +28,7 @@ def mesh_round(
 ) -> Round:
     """Each target's row takes the source's row of the same id. Collective."""
     with context.together(WHAT):
-        mine = {"sources": _rows(sources, "sources"), "targets": _rows(targets, "targets")}
+        mine = {"sources": _rows(sources), "targets": _rows(targets)}
         for k, field in enumerate(targets):
             if field in sources or field in targets[:k]:
                 raise Error(f"field {field.name!r} is a target, so it cannot be listed again")

@@ -48,6 +48,7 @@ class Pattern:
     walls: list[WallGhosts] = field(default_factory=list)
     # The same exchange in rounds, where later ones pass on the ghosts that earlier ones filled.
     in_rounds: tuple[int, list[Portion], list[Portion]] | None = None
+    passed_on: set[tuple[int, Index]] = field(default_factory=set)  # by round, their directions
     overlapping: bool = True  # several ghosts may mirror one cell
     blank: list[Portion] | None = None  # the same elements as `receives`, in boxes
 
@@ -78,13 +79,16 @@ class Pattern:
             if ghost:
                 receives.append(ghost)
                 after += _edits(ghost, ghost, sign, addends)
+        fills = self.passed_on | {
+            (0, w.ghost.direction) for w in self.walls if w.ghost and w.addends
+        }
         update = [
             Round(
                 self._transfers((p for p in sends if p.round == k), arrays),
                 self._transfers((p for p in receives if p.round == k), arrays),
                 before=[] if k else steps(before, arrays),
                 after=[] if k else steps(after, arrays),
-                fills=[] if k else [w.ghost.direction for w in self.walls if w.ghost and w.addends],
+                fills=[direction for round_, direction in sorted(fills) if round_ == k],
             )
             for k in range(count)
         ]

@@ -22,6 +22,7 @@ from ..runtime.mpi import MPI
 from ..transport.choice import may_use_rounds, transport_name
 from ..transport.link import Round, Step, Transfer
 from .field import Field, transfers
+from .field_lists import check_fields
 from .mesh import MeshField
 from .mesh_moves import mesh_round
 
@@ -155,19 +156,8 @@ def _spanning(comm: MPI.Comm | None, fields: Sequence[Any]) -> MPI.Intracomm:
     return communicator(comm)
 
 
-def check_fields(fields: Sequence[Any], what: str) -> None:
-    """Refuse anything but open fields of one grid."""
-    for field in fields:
-        if not isinstance(field, Field):
-            raise Error(f"{what} must be fields of a Grid, not {type(field).__name__}")
-        if field.closed:
-            raise Error(f"field {field.name!r} is closed")
-        if field.grid is not fields[0].grid:
-            raise Error(f"fields {fields[0].name!r} and {field.name!r} are not of one grid")
-
-
 def _side(context: Context, fields: Sequence[Field], what: str) -> Side | None:
-    check_fields(fields, f"the {what}")
+    check_fields(fields, WHAT, kind=Field)
     if not fields:
         return None
     grid = fields[0].grid

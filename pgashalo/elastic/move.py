@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ..arrays.field import Field
+from ..arrays.field_lists import check_fields
 from ..arrays.grid import Grid
-from ..arrays.redistribution import Fields, Redistribution, check_fields
+from ..arrays.redistribution import Fields, Redistribution
 from ..errors import Error
 from ..geometry.box import Index
 from ..geometry.holdings import is_tiling
@@ -85,7 +86,7 @@ class Blueprint(NamedTuple):
 def fields_of(state: Any) -> Sequence[Field]:
     """The fields of a state that is a field, or a list of them."""
     fields = state if isinstance(state, list | tuple) else [state]
-    check_fields(fields, "without a move function, a job's state")
+    check_fields(fields, "without a move function, a job", kind=Field)
     if not fields:
         raise Error("a job's state needs at least one field")
     return fields

@@ -35,6 +35,7 @@ class Patch(NamedTuple):
     source_block: int
     source: tuple[slice, ...]
     components: slice | None
+    foreign: tuple[bool, ...]  # along which axes it lies outside the block's owned points
 
 
 @dataclass(frozen=True)
@@ -83,8 +84,8 @@ class GhostStencil:
         axes = range(len(self.widths))
 
         def patch(round_: int, spans: Sequence[Span], components: slice | None) -> Patch:
-            sides, _, ghosts, sources = zip(*spans, strict=True)
-            return Patch(round_, sides, pair[0], ghosts, pair[1], sources, components)
+            sides, foreign, ghosts, sources = zip(*spans, strict=True)
+            return Patch(round_, sides, pair[0], ghosts, pair[1], sources, components, foreign)
 
         if self.shifts is not None:
             known = {

@@ -22,6 +22,7 @@ import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from ..arrays.field import Block, Field
+from ..arrays.field_lists import check_some_fields, context_of
 from ..arrays.halo import Halo
 from ..arrays.mesh import Mesh, MeshField
 from ..datatypes import Array
@@ -34,15 +35,7 @@ from ..memory.shared import round_up
 from ..runtime.collectives import total, total_before
 from ..runtime.context import Context, borrowed
 from ..runtime.mpi import MPI
-from .points import (
-    check_fields,
-    check_names,
-    component_shape,
-    context_of,
-    holdings_of,
-    owned,
-    points,
-)
+from .points import check_names, component_shape, holdings_of, owned, points
 from .values import entries, restored
 
 MAGIC, VERSION = b"pgashalo checkpt", 1
@@ -105,7 +98,7 @@ def _description(field: Field | MeshField) -> dict[str, Any]:
 
 
 def _agree_on(facts: dict[str, Any], fields: Sequence[Any], what: str) -> None:
-    check_fields(fields, what)
+    check_some_fields(fields, what, one_domain=False)
     facts["the fields"] = [(field.name, type(field).__name__) for field in fields]
 
 
@@ -233,9 +226,9 @@ def load_checkpoint(path: PathName, *fields: Field | MeshField) -> dict[str, Any
     """
     what, doing = "load_checkpoint", f"read the checkpoint {path}"
     context = context_of(fields, what)
-    index = _shared_index(context, path, what)
     with context.together(what) as facts:
         _agree_on(facts, fields, what)
+    index = _shared_index(context, path, what)
     described = list(map(_description, fields))
     on_grids = [k for k, field in enumerate(fields) if isinstance(field, Field)]
     with ExitStack() as stack:

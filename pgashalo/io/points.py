@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from ..arrays.field import Block, Field
 from ..arrays.mesh import MeshField
@@ -11,27 +10,6 @@ from ..datatypes import Array
 from ..errors import Error
 from ..geometry.box import Box, Widths
 from ..geometry.holdings import Holdings
-from ..runtime.context import Context
-
-
-def context_of(fields: Sequence[Any], what: str) -> Context:
-    """The context of the first open field. `check_fields` then has all ranks judge the rest."""
-    for field in fields:
-        if isinstance(field, Field | MeshField) and not field.closed:
-            return field.inner.context
-    check_fields(fields, what)
-    raise Error(f"{what} needs at least one field")
-
-
-def check_fields(fields: Sequence[Any], what: str) -> None:
-    """Refuse anything but open fields of one communicator."""
-    for field in fields:
-        if not isinstance(field, Field | MeshField):
-            raise Error(f"{what} takes fields of a Grid or a Mesh, not {type(field).__name__}")
-        if field.closed:
-            raise Error(f"field {field.name!r} is closed")
-        if field.inner.context is not fields[0].inner.context:
-            raise Error(f"fields {fields[0].name!r} and {field.name!r} are of different ranks")
 
 
 def check_names(fields: Sequence[Field | MeshField], what: str) -> list[str]:

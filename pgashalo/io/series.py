@@ -18,13 +18,14 @@ from typing import Any
 import numpy as np
 
 from ..arrays.field import Block, Field
+from ..arrays.field_lists import check_some_fields, context_of
 from ..checks import per_axis, whole_number
 from ..datatypes import Array
 from ..errors import Error
 from ..files import Draft, PathName, explained, locked, write_at, writing
 from ..geometry.box import Box
 from . import vtkhdf
-from .points import check_fields, check_names, component_shape, context_of, owned, points
+from .points import check_names, component_shape, owned, points
 from .shared import SharedFile
 from .vtkhdf import Entry, Index
 
@@ -32,7 +33,7 @@ SAME_TIME = 4  # times within so many units in the last place are one
 
 
 def _entries(fields: Sequence[Any], what: str) -> list[Entry]:
-    check_fields(fields, what)
+    check_some_fields(fields, what, one_domain=False)
     for field in fields:
         if not isinstance(field, Field):
             raise Error(f"{what} takes fields of a Grid: save a mesh's with save_checkpoint")

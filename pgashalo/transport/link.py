@@ -60,7 +60,7 @@ class Round(NamedTuple):
     sized: bool = False  # each link has one buffer each way, of which `ph_link.sized` says more
     before: Sequence[Step] = ()
     after: Sequence[Step] = ()  # once all its transfers are over
-    fills: Sequence[tuple[int, ...]] = ()  # the directions whose ghosts those steps write
+    fills: Sequence[tuple[int, ...]] = ()  # directions that are complete only at its end
 
 
 # The rounds of one exchange; each begins when the last has ended.

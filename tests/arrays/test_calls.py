@@ -1,6 +1,7 @@
 """Arrays that come with the call: to a halo, or straight to the grid."""
 
 import gc
+import itertools
 import os
 import time
 import weakref
@@ -121,6 +122,11 @@ def straight_on_the_grid():
         assert np.array_equal(a, a_whole) and np.array_equal(batch[2, 1], -b_whole.astype("f4"))
     with pytest.raises(ph.Error, match="pass each array once"):
         grid.exchange(a, a[...])
+    with pytest.raises(ph.Error, match="cannot change"):
+        grid.exchange(grid.field(halo=2), halo=1)
+    with pytest.raises(ph.Error, match=r"too wide for a grid of \(2, 2\)"):
+        tiny = ph.Grid((2, 2), periodic=True)
+        tiny.exchange(np.pad(np.zeros(tiny.local_shape), 600))
     last = np.stack([a, a], -1)
     last[0] = 0
     grid.exchange(last, component_axis=-1)
@@ -167,6 +173,22 @@ def ranks_that_disagree():
             assert time.monotonic() - began < 10
 
 
+def directions_of_planes():
+    """Edges, corners and shared planes come within the planes of later axes."""
+    import pgashalo as ph
+
+    grid = ph.Grid((6, 6), periodic=True, procs=(1, 0))
+    u = grid.field(halo=1, staggered=(False, True))
+    halo, sides = ph.Halo(u, schedule="planes"), {-1: np.s_[:1], 0: np.s_[1:-1], 1: np.s_[-1:]}
+    u.data[...], u.interior[:, :-1], seen = 0, 1, []
+    time.sleep(0.05 * grid.comm.rank)
+    halo.start()
+    for direction in iter(halo.wait_any, None):
+        assert u.data[tuple(sides[side] for side in direction)].all(), direction
+        seen.append(direction)
+    assert sorted(seen) == list(itertools.product(sides, repeat=2))
+
+
 def poisoned():
     import pgashalo as ph
 
@@ -205,6 +227,7 @@ def everything():
     narrower_exchanges()
     straight_on_the_grid()
     ranks_that_disagree()
+    directions_of_planes()
     poisoned()
 
 

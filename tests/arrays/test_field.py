@@ -1,6 +1,7 @@
 """A field acts like an array, in any layout, and its sums count each point once."""
 
 import array
+import copy
 
 import numpy as np
 import pytest
@@ -20,6 +21,10 @@ def as_an_array():
         v += 0.5 * u - 1 / u
         assert v is twin and (v.interior == 2.5).all() and (u.interior == 2).all()
         assert (np.where(np.sqrt(u) > 1, -u, u) == -2).all()
+        assert (u == 2).all() and not (u != 2).any() and (u < v).all() and not (u >= 3).any()
+        assert (u // 2 + 3 % u == +u).all() and u != v and {u: 1}[u] == 1
+        for other in (copy.copy(u), copy.deepcopy({"u": u})["u"]):
+            assert (other == 2).all() and not np.shares_memory(other.data, u.data)
         for reduction in (np.sum, np.nanmax, np.mean, np.linalg.norm, np.add.reduce, np.all):
             with pytest.raises(ph.Error, match=r"u\.interior.*u\.sum\(\)"):
                 reduction(u)

@@ -130,7 +130,7 @@ def refusals():
             ("has dtype float64", u, single),
             ("1 sources for 2 targets", u, [a.field(), a.field()]),
             ("cannot be listed again", u, u),
-            ("must be fields", np.zeros(3), u),
+            ("takes fields", np.zeros(3), u),
             ("gave none", u, None if a.comm.rank == 1 else v),
         ]:
             with pytest.raises(ph.Error, match=message):

@@ -86,6 +86,8 @@ def bfloat16():
     assert y.tolist() == filled and x.grad.tolist() == [0, 3, 2, 3, 2.0**101, 0]
     with pytest.raises(ph.Error, match="detach"):
         halo.exchange(x)
+    with pytest.raises(ph.Error, match="resolve_neg"):
+        halo.exchange(torch.ones(x.shape, dtype=torch.complex64).conj().imag)
 
 
 def mismatches():

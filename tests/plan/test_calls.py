@@ -155,6 +155,10 @@ def from_compiled_code():
     u, comm = grid.field(halo=1), grid.comm
     array = np.zeros(u.data.shape)
     pointers = (ctypes.c_void_p * 1)(array.ctypes.data)
+    with ph.Halo(u, u.copy()) as pair:
+        twice = (ctypes.c_void_p * 2)(*[array.ctypes.data] * 2)
+        assert c.pgashalo_accumulate(big(pair.handle), add, twice) == bad_call
+        assert b"pass each array once" in c.pgashalo_error()
     for transport in TRANSPORTS:
         with ph.Halo(u, transport=transport, timeout=0.02) as halo:
             handle = big(halo.handle)
