@@ -6,24 +6,13 @@ import sys
 
 import pytest
 from launch import ROOT, mpirun, on_ranks
+from stored import assert_holds, sample
 
 QUICK = ["sizes", "--sizes", "8", "100000", "--seconds", "0.001"]
 
 
 def variants(row):
     return [key.removesuffix("_us") for key in row if key.endswith("_us")]
-
-
-def keeps_version_1(report):
-    """Whether all that release 0.1.0 wrote for this benchmark is still there, of the same type."""
-
-    def within(old, new):
-        if isinstance(old, dict):
-            return all(key in new and within(old[key], new[key]) for key in old)
-        return within(old[0], new[0]) if isinstance(old, list) else type(old) is type(new)
-
-    stored = ROOT / f"tests/bench/samples/{report['benchmark']}-version-1.json"
-    return report["version"] == 1 and within(json.loads(stored.read_text()), report)
 
 
 def test_halo_beside_its_peers(tmp_path):
@@ -36,7 +25,8 @@ def test_halo_beside_its_peers(tmp_path):
         assert all(variant["ok"] for variant in row["variants"].values())
         assert row["over_C"] == row["C"] / row["pgashalo"]
     assert report["over_C"]["least"] == min(row["over_C"] for row in report["rows"])
-    assert "geometric mean" in result.stderr and keeps_version_1(report)
+    assert "geometric mean" in result.stderr
+    assert_holds(report, sample("bench/samples/halo-version-1.json"))
 
 
 @pytest.mark.slow
@@ -106,7 +96,7 @@ def test_table_and_json(tmp_path):
     table = mpirun(2, "pgashalo-bench", *QUICK, "--json", "out.json", cwd=tmp_path).stdout
     report = json.loads((tmp_path / "out.json").read_text())
     rows = report["rows"]
-    assert keeps_version_1(report)
+    assert_holds(report, sample("bench/samples/sizes-version-1.json"))
     assert [row["bytes"] for row in rows] == [8, 100000]
     for row, line in zip(rows, table.splitlines()[-2:], strict=True):
         assert variants(row) == ["shm", "rma", "p2p", "mpi"]

@@ -19,6 +19,7 @@ from lulesh.problem import Problem
 from lulesh.simulation import Breakdown, Simulation
 from lulesh.state import State, mesh_grid
 from pgashalo_bench import cli as bench
+from stored import assert_holds, sample
 
 import pgashalo as ph
 
@@ -31,14 +32,6 @@ def command(flags):
     return status, out.getvalue(), err.getvalue()
 
 
-def assert_holds(found, stored):
-    """All that the stored JSON has is still there, with the same types."""
-    assert type(found) is type(stored)
-    if isinstance(stored, dict | list):
-        for key in stored if isinstance(stored, dict) else range(len(stored)):
-            assert_holds(found[key], stored[key])
-
-
 def test_the_report_on_two_ranks(tmp_path):
     path = tmp_path / "results.json"
     done = mpirun(2, "lulesh", "-s", 4, "-p", "--resize", "30:1", "--json", path)
@@ -48,8 +41,7 @@ def test_the_report_on_two_ranks(tmp_path):
     assert lines[-1][1:] == ("1.000000e-02", "1.193338e-04")
     assert len(re.findall(r"step 30: 2 -> 1 ranks in [\d.]+ s", done.stdout)) == 1
     assert done.stdout.count("Final Origin Energy =  7.853665e+03") == 1
-    stored = Path(__file__).with_name("results-v1.json")
-    assert_holds(json.loads(path.read_text()), json.loads(stored.read_text()))
+    assert_holds(json.loads(path.read_text()), sample("lulesh/results-v1.json"))
 
 
 def test_the_q_limit_ends_the_whole_job():
