@@ -49,19 +49,6 @@ class HaloInner(PlanInner):
     spec: HaloSpec
 
 
-class Remembered(dict[Any, tuple[Any, Call, list[Any]]]):
-    """Calls by their fields, each until one of those is closed or dropped."""
-
-    def add(self, fields: Sequence[ActsAsArray], call: Call) -> None:
-        key, calls = _keys(fields), weakref.ref(self)
-
-        def forget(_: object) -> None:
-            if known := calls():
-                known.pop(key, None)
-
-        self[key] = call.c, call, [weakref.ref(field.inner.arrays, forget) for field in fields]
-
-
 class GhostPlan(Replayable):
     """The plan for the ghosts within `widths`, or its transpose. Collective."""
 
@@ -92,7 +79,8 @@ class GhostPlan(Replayable):
         )
         self.inner = HaloInner(**vars(self.inner), spec=ghosts)
         self._like = self._engine.call(FORWARD, self._code, own, hold=False)  # the last strides
-        self._calls: Remembered = Remembered()
+        # Calls by their fields, each until one of those is closed or dropped.
+        self._calls: dict[Any, tuple[Any, Call, list[Any]]] = {}
         self._variants: dict[Any, GhostPlan] = {}
         self._spellings: dict[str, GhostPlan] = {}  # the same, by the arguments as they were given
         self._busy: GhostPlan | None = None  # the variant whose exchange is in flight
@@ -258,7 +246,13 @@ class GhostPlan(Replayable):
         if not all(isinstance(field, ActsAsArray) for field in given):
             self._like = self._engine.call(FORWARD, self._code, arrays, hold=False)
             return
-        self._calls.add(given, call)
+        key, plan = _keys(given), weakref.ref(self)
+
+        def forget(_: object) -> None:
+            if self := plan():
+                self._calls.pop(key, None)
+
+        self._calls[key] = call.c, call, [weakref.ref(u.inner.arrays, forget) for u in given]
 
     def _deliver(self, direction: Index | int | None) -> None:
         if stand_in := self._stand_in:
@@ -303,7 +297,7 @@ class GhostPlan(Replayable):
 
 
 def _keys(fields: Sequence[Any]) -> object:
-    """What stands for some fields in `Remembered`, without keeping them alive."""
+    """What stands for some fields in a table, without keeping them alive."""
     keys = tuple(field.inner.key if isinstance(field, ActsAsArray) else None for field in fields)
     return keys[0] if len(keys) == 1 else keys
 
