@@ -48,8 +48,28 @@ def test_a_duct_matches_its_series_and_the_viscosity_does_not_matter():
     on_ranks(1, measure_ducts_and_grains)
 
 
-def measure_spheres(fraction):
-    edge = 48
+def wall_shift(normal, edge):
+    """How far into the fluid the walls of a slit with this normal seem to lie, in voxels."""
+    layers, length = round(0.7 * edge), math.hypot(*normal)
+    solid = np.tensordot(normal, np.indices([edge if n else 1 for n in normal]), 1) % edge >= layers
+    found = lb.permeability(solid, periodic=True, viscosity=0.5, tolerance=1e-4)
+    width = layers / length
+    return (width - np.cbrt(12 * found.permeability * width / found.porosity)) / 2
+
+
+def measure_slits():
+    # Between aligned walls each voxel has the parabola's value at its centre, 1/24 above its mean.
+    assert abs(wall_shift((0, 0, 1), 20) - (14 - np.cbrt(14**3 + 14 / 2)) / 2) < 1e-3
+    for normal, edge in ((0, 1, 2), 48), ((0, 1, 3), 66), ((0, 2, 3), 72):
+        assert 0.05 < wall_shift(normal, edge) < 0.08
+
+
+@pytest.mark.slow
+def test_aligned_walls_lie_halfway_and_staircases_further_in():
+    on_ranks(1, measure_slits)
+
+
+def measure_spheres(fraction, edge=48):
     radius = edge * (3 * fraction / (4 * math.pi)) ** (1 / 3)
     solid = ((np.indices((edge,) * 3) - (edge - 1) / 2) ** 2).sum(axis=0) < radius**2
     found = lb.permeability(solid, periodic=True, tolerance=1e-3).permeability
@@ -70,6 +90,12 @@ MISSED = pytest.mark.xfail(strict=True, reason="a staircase drags more: see docs
 )
 def test_sphere_arrays_match_zick_and_homsy(fraction):
     on_ranks(1, measure_spheres, fraction)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("fraction", [0.216, 0.45])
+def test_the_arrays_that_miss_match_with_finer_voxels(fraction):
+    on_ranks(2, measure_spheres, fraction, 72)
 
 
 def flowing(pores, periodic):
