@@ -29,6 +29,7 @@ from .grid_pattern import Division, GridGhosts, HaloOptions, Member
 
 WHAT = "Grid.exchange"
 HINT = "A wrong shape looks like another width"
+CUT_SHORT = f"an earlier {WHAT} was cut short, as by Ctrl-C; the next call begins afresh"
 KEPT_PLANS = 32
 KEPT_CALLS = 128
 
@@ -78,6 +79,8 @@ class Exchanges(Resource):
         agreement.plans.append(kept.text)
         if status:
             with self._failing_together():
+                if status == lib.PH_IN_FLIGHT:
+                    raise Error(CUT_SHORT)
                 kept.plan.inner.engine.resume(status, call, arrays)
 
     def _shortcut(self, arrays: tuple[Any, ...], options: tuple[Any, ...]) -> Shortcut | None:
@@ -103,6 +106,8 @@ class Exchanges(Resource):
         with self._failing_together():
             kept, boundary = self._find(arrays, options := _hashable(options))
             kept.last_call = agreement.calls
+            if kept.plan.inner.engine.in_flight:
+                raise Error(CUT_SHORT)
             if kept.boundary is not boundary:
                 for member in kept.members:
                     member.values.bind(boundary)

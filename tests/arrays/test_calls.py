@@ -3,6 +3,7 @@
 import gc
 import itertools
 import os
+import signal
 import time
 import weakref
 
@@ -171,6 +172,29 @@ def ranks_that_disagree():
             with pytest.raises(ph.Error, match=r"ranks disagree|the array has shape"):
                 grid.exchange(odd if last else padded(grid, 0)[0])
             assert time.monotonic() - began < 10
+
+
+def cut_short():
+    import pgashalo as ph
+
+    grid = ph.Grid((12, 6), periodic=True)
+    grid.exchange(a := padded(grid, 0)[0])
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    if grid.comm.rank == 0:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.1)
+            grid.exchange(a)
+    grid.comm.Barrier()
+    with pytest.raises(ph.Error, match="cut short"):
+        for _ in range(3):
+            grid.exchange(padded(grid, 1)[0])
+    a, expected = padded(grid, 2)
+    grid.exchange(a)
+    assert np.array_equal(a, expected)
+
+
+def test_after_ctrl_c_all_ranks_raise_once_and_begin_afresh():
+    on_ranks(2, cut_short)
 
 
 def directions_of_planes():

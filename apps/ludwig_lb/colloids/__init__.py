@@ -1,1 +1,1 @@
-"""Resolved spheres in the fluid, by bounce-back on links: see docs/ludwig-colloids.md."""
+"""Resolved spheres in the fluid, by bounce-back on links: see docs/colloids.md."""
