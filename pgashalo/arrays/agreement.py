@@ -3,7 +3,8 @@
 A rank that knows the plan for its arrays starts at once. One that does not cannot simply enter a
 collective call, which could never be withdrawn: it first goes through a barrier of notes. A rank
 that has waited long tells its neighbours what it is doing, too. Whoever hears of another plan for
-the same call raises, and passes an alarm on to all that may wait for it.
+the same call raises, and passes an alarm on to all that may wait for it. An alarm spares
+the calls before the one that failed, which a slower rank may still be finishing.
 """
 
 from __future__ import annotations
@@ -54,8 +55,8 @@ class Agreement:
         self.plans.clear()
         self._stalls = {rank: (-1, send) for rank, (_, send) in self._stalls.items()}
 
-    def _send(self, rank: int, round_: int, text: str) -> MPI.Request:
-        word = Word(self._era, self.calls, round_, text)
+    def _send(self, rank: int, round_: int, text: str, call: int | None = None) -> MPI.Request:
+        word = Word(self._era, self.calls if call is None else call, round_, text)
         self._sends = [send for send in self._sends if not send.Test()]
         self._sends.append(self._context.comm.issend(word, rank, self._tag))
         return self._sends[-1]
@@ -69,20 +70,21 @@ class Agreement:
         """Raise at an alarm or at another plan, and keep the words that are for later."""
         self._receive()
         for rank, (era, call, round_, text) in self._heard:
-            if era == self._era and round_ == ALARM:
-                self.fail(Error(text), text)
-            age = self.calls - call
-            if era == self._era and 0 <= age < len(self.plans) and text != self.plans[-1 - age]:
-                self.disagree(self.plans[-1 - age], rank, text)
+            if era != self._era or (age := self.calls - call) < 0:
+                continue
+            if round_ == ALARM:
+                self.fail(Error(text), text, call)
+            if age < len(self.plans) and text != self.plans[-1 - age]:
+                self.disagree(self.plans[-1 - age], rank, text, call)
         self._heard = [(r, w) for r, w in self._heard if w[:2] >= (self._era, self.calls)]
 
-    def disagree(self, mine: str, rank: int, theirs: str) -> NoReturn:
+    def disagree(self, mine: str, rank: int, theirs: str, call: int = 0) -> NoReturn:
         """Fail, since `rank` has another plan for a call."""
         text = (
             f"ranks disagree on {self._subject} of {self._what}: rank {self._context.rank} "
             f"has {mine}; rank {rank} has {theirs}. {self._hint}"
         )
-        self.fail(Error(text), text)
+        self.fail(Error(text), text, call)
 
     def tell(self) -> None:
         """Let the neighbours know this call's plan, before a wait in which this cannot listen."""
@@ -90,11 +92,11 @@ class Agreement:
         for rank in self.neighbours - {self._context.rank}:
             self._send(rank, STALL, self.plans[-1])
 
-    def fail(self, error: Error, text: str) -> NoReturn:
-        """Raise `error` here, and an error with `text` on the ranks that would wait."""
+    def fail(self, error: Error, text: str, call: int = 0) -> NoReturn:
+        """Raise `error` here, and one with `text` on the ranks that would wait, from `call` on."""
         if not self.failed and may_call_mpi():
             for rank in self.neighbours - {self._context.rank}:
-                self._send(rank, ALARM, text)
+                self._send(rank, ALARM, text, call)
         self.failed = True
         raise error
 

@@ -6,7 +6,7 @@ import dataclasses
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -63,14 +63,16 @@ class Exchanges(Resource):
 
     def exchange(self, arrays: tuple[Any, ...], options: tuple[Any, ...]) -> None:
         """`options` are `halo`, `staggered`, `component_axis`, `stencil` and `boundary`."""
+        shortcut: Shortcut | None
         try:
-            kept, boundary, c, call = self._shortcuts[arrays[0].shape, options]
+            shortcut = self._shortcuts[arrays[0].shape, options]
         except (LookupError, AttributeError):
-            return self._the_long_way(arrays, options)
+            shortcut = None
         except TypeError:  # an option is a list
-            if (shortcut := self._shortcut(arrays, options)) is None:
-                return self._the_long_way(arrays, options)
-            kept, boundary, c, call = shortcut
+            shortcut = self._shortcut(arrays, options)
+        if shortcut is None:
+            return self._the_long_way(arrays, options)
+        kept, boundary, c, call = shortcut
         # C compares all else about the arrays with those that the call was made for.
         if kept.boundary is not boundary or (status := _exchange_objects(c, id(arrays))) == UNFIT:
             return self._the_long_way(arrays, options)
@@ -80,7 +82,7 @@ class Exchanges(Resource):
         if status:
             with self._failing_together():
                 if status == lib.PH_IN_FLIGHT:
-                    raise Error(CUT_SHORT)
+                    self._refuse_after_interruption()
                 kept.plan.inner.engine.resume(status, call, arrays)
 
     def _shortcut(self, arrays: tuple[Any, ...], options: tuple[Any, ...]) -> Shortcut | None:
@@ -96,7 +98,13 @@ class Exchanges(Resource):
             raise
         except Error as error:
             self._shortcuts.clear()
-            self._agreement.fail(error, f"on rank {self._context.rank}: {error}")
+            self._agreement.fail(
+                error, f"on rank {self._context.rank}: {error}", self._agreement.calls
+            )
+
+    def _refuse_after_interruption(self) -> NoReturn:
+        """The neighbours may still wait in the call that was interrupted."""
+        self._agreement.fail(Error(CUT_SHORT), f"on rank {self._context.rank}: {CUT_SHORT}")
 
     def _the_long_way(self, arrays: tuple[Any, ...], options: tuple[Any, ...]) -> None:
         agreement = self._agreement
@@ -107,7 +115,7 @@ class Exchanges(Resource):
             kept, boundary = self._find(arrays, options := _hashable(options))
             kept.last_call = agreement.calls
             if kept.plan.inner.engine.in_flight:
-                raise Error(CUT_SHORT)
+                self._refuse_after_interruption()
             if kept.boundary is not boundary:
                 for member in kept.members:
                     member.values.bind(boundary)

@@ -174,6 +174,20 @@ def ranks_that_disagree():
             assert time.monotonic() - began < 10
 
 
+def a_mistake_spares_earlier_calls():
+    """Rank 0 makes it while rank 1 still waits for rank 2 in the call before."""
+    import pgashalo as ph
+
+    grid = ph.Grid((12, 6), procs=(0, 1))
+    grid.exchange(padded(grid, 0)[0], boundary="edge")
+    a, expected = padded(grid, 1, mode="edge")
+    time.sleep(0.2 * (grid.comm.rank == 2))
+    grid.exchange(a, boundary="edge")
+    assert np.array_equal(a, expected)
+    with pytest.raises(ph.Error, match="the array has shape"):
+        grid.exchange(a[1:])
+
+
 def cut_short():
     import pgashalo as ph
 
@@ -251,6 +265,7 @@ def everything():
     narrower_exchanges()
     straight_on_the_grid()
     ranks_that_disagree()
+    a_mistake_spares_earlier_calls()
     directions_of_planes()
     poisoned()
 
