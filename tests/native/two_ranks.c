@@ -12,7 +12,7 @@
 #include <string.h>
 
 #include "csrc/api.h"
-#include "csrc/include/pgashalo.h"
+#include "pgashalo/interop/include/pgashalo.h"
 #include "fake_mpi.h"
 
 int simd_in_use;

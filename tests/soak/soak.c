@@ -1,7 +1,7 @@
 /* The loop of soak.py: it writes the cells, exchanges, and counts the wrong ghosts. */
 #include <stdint.h>
 
-#include "csrc/include/pgashalo.h"
+#include "pgashalo/interop/include/pgashalo.h"
 
 /* Any bits. Half the cells keep theirs for many steps, so that new bytes often equal the old. */
 static uint64_t value(int64_t cell, int64_t step) {
