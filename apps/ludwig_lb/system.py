@@ -46,9 +46,9 @@ class System:
         if time < last and fluid.can_step_twice:
             return fluid.step_twice()
         fluid.begin_step()
-        sampled = False
+        fluid.observed = time == last
         if suspension:
-            sampled = suspension.begin_step(time)
+            fluid.observed |= suspension.begin_step(time)
             for model in models:
                 model.remapped(time)
         for model in models:
@@ -57,7 +57,7 @@ class System:
             model.add_force(time)
         if suspension:
             suspension.add_force()
-        fluid.collide_and_stream(observed=sampled or time == last)
+        fluid.collide_and_stream()
         for model in models:
             model.streamed(time)
         finite = fluid.end_step()

@@ -82,6 +82,7 @@ CASES = {
         arrhenius=Arrhenius(eta_plus=0.4, eta_minus=0.02, phistar=0.9),
     ),
     "large planes": mixture(fluid(size=(7, 23, 24), porous=MAP), advection_order=3, **WET),
+    "large, open": mixture(duct(0, size=(5, 22, 24)), force_method="phi_gradmu", advection_order=2),
     "open mixture": mixture(duct(1), gradient="3d_27pt_solid"),
     "flat mixture": mixture(fluid(size=(6, 9, 1), porous=MAP), **WET),
     "grad mu": mixture(

@@ -235,24 +235,25 @@ static void visit_row(const row_kernel *kernel, sweep *s, const lb_box *box, ptr
     pores listed = {whole, tail, tail + 2 * (whole < end), NULL, NULL};
     if (!reads_words(kernel->job) && lattice->pores.starts)
         listed = pores_within(pores_of(&lattice->pores, i, j), first, end);
-    const bool any = first < listed.clear || listed.vectors < listed.vectors_end;
-    const bool seam = any && slots->odd && lattice->wrap;
+    const bool some = listed.vectors < listed.vectors_end;
+    const bool ends[2] = {listed.clear || (some && !listed.vectors[0] && !(listed.vectors[1] & 1)),
+                          listed.clear == end || (some && listed.vectors_end[-2] + WIDTH >= end)};
+    const bool seam = (ends[0] || ends[1]) && slots->odd && lattice->wrap;
     /* Listed links are put right after the seam has been crossed, each way. */
     const uint32_t *obeyed = reads_words(kernel->job) ? links : NULL;
     enter_row(kernel->job, s, i, j);
 
-    if (seam) cross_seam(slots, row, obeyed, lattice->wrap, false);
+    if (seam) cross_seam(slots, row, obeyed, lattice->wrap, ends, false);
     if (slots->odd) borrow_slots(slots, row, listed);
     if (reads_words(kernel->job)) {
         follow_words(kernel, s, row, links, first, end, &later);
     } else {
         if (first < listed.clear) kernel->run(s, row, first, listed.clear, &later);
-        if (listed.vectors < listed.vectors_end)
-            kernel->list(s, row, listed.vectors, listed.vectors_end, &later);
+        if (some) kernel->list(s, row, listed.vectors, listed.vectors_end, &later);
     }
     while (prefetch(kernel->job, &later)) continue;
     if (kernel->job == MOMENTS) return;
-    if (seam) cross_seam(slots, row, obeyed, lattice->wrap, true);
+    if (seam) cross_seam(slots, row, obeyed, lattice->wrap, ends, true);
     if (!links) return;
 
     double momentum[3] = {0};

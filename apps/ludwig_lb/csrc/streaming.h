@@ -155,6 +155,15 @@ INLINE pores pores_of(const lb_pores *all, ptrdiff_t i, ptrdiff_t j)
     return (pores){*first, first + 1, links, links, all->entries + start[2]};
 }
 
+/* Bring in the lists of a row, as far as a rock's usually reach, and the next plane's `starts`. */
+INLINE void fetch_pores(const lb_pores *all, ptrdiff_t i, ptrdiff_t j)
+{
+    enum { LINES = 6, ENTRIES_A_LINE = 16 };
+    const int64_t *start = all->starts + 2 * (i * all->rows + j);
+    __builtin_prefetch(start + 2 * all->rows);
+    UNROLLED (int n = 0; n < LINES; n++) __builtin_prefetch(all->entries + *start + n * ENTRIES_A_LINE);
+}
+
 INLINE ptrdiff_t site_of(uint32_t link) { return link >> DIRECTION_BITS; }
 INLINE int direction_of(uint32_t link) { return link & ((1 << DIRECTION_BITS) - 1); }
 
@@ -196,9 +205,10 @@ INLINE void return_slots(const slots *s, real *row, pores listed, double momentu
 }
 
 /* A row that is joined end to end borrows the ghost cells at its ends while it is in the cache:
- * the slots across the seam are copied there before an odd sweep of the row, and back after it. */
+ * the slots across the seam are copied there before an odd sweep of the row, and back after it.
+ * Only the `ends` that may be fluid need that. */
 INLINE void cross_seam(const slots *s, real *row, const uint32_t *links, ptrdiff_t length,
-                       bool back)
+                       const bool ends[2], bool back)
 {
     walk open = open_slots(s, row);
     UNROLLED (int p = 1; p <= PAIRS; p++) {
@@ -206,7 +216,7 @@ INLINE void cross_seam(const slots *s, real *row, const uint32_t *links, ptrdiff
         UNROLLED (int sign = 1; sign >= -1; sign -= 2) {
             const int cz = sign * C[p][Z], source = sign > 0 ? Q - p : p;
             const ptrdiff_t k = cz > 0 ? 0 : length - 1;
-            if (!cz || (links && links[k] & (SOLID | 1u << source))) continue;
+            if (!cz || !ends[cz < 0] || (links && links[k] & (SOLID | 1u << source))) continue;
             real *ghost = (sign > 0 ? open.ahead : open.back) + k, *slot = ghost + cz * length;
             if (back)
                 *slot = *ghost;

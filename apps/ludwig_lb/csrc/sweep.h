@@ -65,19 +65,29 @@ INLINE lb_box within(lb_box box, int axis, ptrdiff_t first, ptrdiff_t end)
 
 enum { LEAD = 2 }; /* rows from the one that is swept to the one that is fetched */
 
-/* The row of the box that comes soon after (i, j), if each plane is taken from `first` to `end`. */
+/* Go on by some rows from (i, j), if each plane is taken from `first` to `end`. */
+INLINE void skip(ptrdiff_t rows, ptrdiff_t *i, ptrdiff_t *j, ptrdiff_t first, ptrdiff_t end)
+{
+    for (*j += rows; *j >= end; *j -= end - first) ++*i;
+}
+
+/* The row of the box that comes soon after (i, j). The lists of a still later one are fetched. */
 INLINE lookahead after(const sweep *s, const lb_box *box, ptrdiff_t i, ptrdiff_t j, ptrdiff_t first,
                        ptrdiff_t end)
 {
     const lb_lattice *lattice = s->lattice;
     const bool short_rows = box->hi[2] - box->lo[2] <= 2 * LINE;
-    for (j += short_rows ? 4 * LEAD : LEAD; j >= end; j -= end - first) i++;
+    const bool listed = lattice->pores.starts && !short_rows;
+    skip(short_rows ? 4 * LEAD : listed ? 1 : LEAD, &i, &j, first, end);
     lookahead later = {.offsets = s->slots.open, .all = true};
     if (!has_row(box, i, j)) return later;
     later.row = (const real *)lattice->f.at + row_start(&lattice->f, i, j);
     later.links = links_of(&lattice->links, i, j);
     later.listed.clear = box->hi[2];
-    if (lattice->pores.starts && !short_rows) later.listed = pores_of(&lattice->pores, i, j);
+    if (!listed) return later;
+    later.listed = pores_of(&lattice->pores, i, j);
+    skip(LEAD, &i, &j, first, end);
+    if (has_row(box, i, j)) fetch_pores(&lattice->pores, i, j);
     return later;
 }
 
@@ -98,24 +108,33 @@ INLINE int team_for(const lb_box *box, int axis)
     return threads <= most ? threads : most > 1 ? (int)most : 1;
 }
 
+/* Part `n` of `parts` of a box, each of which has a thread. */
+static void sweep_part(const row_kernel *kernel, const lb_lattice *lattice, const lb_fluid *fluid,
+                       const lb_box *box, int axis, int n, int parts, lb_tally *tally)
+{
+    const unsigned mode = flush_to_zero();
+    const lb_box part = part_of(box, axis, n, parts);
+    const ptrdiff_t seam = part.lo[axis] + (lattice->odd && n);
+    sweep s;
+    begin(&s, lattice, fluid, lattice->odd);
+    sweep_box(kernel, &s, within(part, axis, seam, part.hi[axis]));
+    if (parts > 1) {
+#pragma omp barrier
+        sweep_box(kernel, &s, within(part, axis, part.lo[axis], seam));
+    }
+    add_up(&s, tally);
+    restore_mode(mode);
+}
+
 static void run(const row_kernel *kernel, const lb_lattice *lattice, const lb_fluid *fluid,
                 const lb_box *box, lb_tally *tally)
 {
     if (is_empty(box)) return;
-    const int axis = axis_to_cut(box, threads_for(box));
-#pragma omp parallel num_threads(team_for(box, axis))
-    {
-        const unsigned mode = flush_to_zero();
-        const lb_box part = part_of(box, axis, thread_number(), thread_count());
-        const ptrdiff_t seam = part.lo[axis] + (lattice->odd && thread_number());
-        sweep s;
-        begin(&s, lattice, fluid, lattice->odd);
-        sweep_box(kernel, &s, within(part, axis, seam, part.hi[axis]));
-#pragma omp barrier
-        sweep_box(kernel, &s, within(part, axis, part.lo[axis], seam));
-        add_up(&s, tally);
-        restore_mode(mode);
-    }
+    const int axis = axis_to_cut(box, threads_for(box)), team = team_for(box, axis);
+    /* Even a team of one costs system calls, which would show in the sweep of a single plane. */
+    if (team == 1) return sweep_part(kernel, lattice, fluid, box, axis, 0, 1, tally);
+#pragma omp parallel num_threads(team)
+    sweep_part(kernel, lattice, fluid, box, axis, thread_number(), thread_count(), tally);
 }
 
 static void collide(const lb_lattice *lattice, const lb_fluid *fluid, const lb_box *box,

@@ -70,6 +70,7 @@ INLINE void add_exactly(lb_sum *sum, double term)
 /* Add to a number that other threads add to as well. */
 INLINE void add_shared(double *shared, double term)
 {
+    if (term == 0.0) return;
 #pragma omp atomic
     *shared += term;
 }

@@ -88,6 +88,8 @@ class Fluid:
         self.tally = ffi.new("lb_tally *")
         self.wall_momentum = np.zeros(3)  # this rank's share, since the run began
         self.collided = False  # whether ρ and u of a collision are at hand
+        self.observed = False  # whether this step stores them even if nothing keeps them
+        self._collided_early = False
         self.notices: deque[str] = deque(maxlen=MOST_NOTICES)
         self.remarks: list[str] = []  # for this step's report
         self._force: Sites | None = None
@@ -166,14 +168,27 @@ class Fluid:
         if self._force and not self._force_is_overwritten:
             self._force.data[...] = 0.0
 
-    def collide_and_stream(self, *, observed: bool) -> None:
-        """Unless the step is `observed`, ρ and u are stored only if something keeps them."""
-        if not self.config.hydrodynamics:
-            return
+    def collide_early(self) -> tuple[Any, Any, Any]:
+        """For a model that alone pushes the fluid, and will collide the whole block in its own
+        pass: the kernels, the lattice and the `lb_fluid`. This step then only streams."""
+        self._prepare_collision()
+        self._collided_early = True
+        return self.f.kernels, self.f.c, self.c
+
+    def _prepare_collision(self) -> None:
         self._set_force(self.time)
         if self.rho:
-            self._store_moments(observed or self.keeps_density)
-        self.f.advance(self.collide)
+            self._store_moments(self.observed or self.keeps_density)
+
+    def collide_and_stream(self) -> None:
+        if not self.config.hydrodynamics:
+            return
+        if self._collided_early:
+            self._collided_early = False
+            self.f.stream()
+        else:
+            self._prepare_collision()
+            self.f.advance(self.collide)
         for h in self.sets[1:]:
             h.advance(self._collide_order)
 

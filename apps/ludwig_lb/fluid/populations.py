@@ -39,7 +39,7 @@ class Populations:
 
         # Within a node an exchange is a copy by the same core, and there is nothing to hide.
         remote = any(link.path in ("rma", "p2p") for link in self.halo.links)
-        self._overlaps = remote and not cut and not block.flat and min(block.shape[:2]) > 2
+        self.overlaps = remote and not cut and not block.flat and min(block.shape[:2]) > 2
         self._whole = block.box()
         self._shell, self._core = self._peeled(())
         self._paired = ffi.new("lb_box[2]")
@@ -78,7 +78,7 @@ class Populations:
         """Prepare `advance_twice`, for rules at the lower (−1) or upper (+1) `ends` of the rows."""
         self._first_shell, core = self._peeled((-1, 1) if self.exchanged_axes == 3 else ends)
         self._paired[0] = core[0]
-        self._paired[1] = (self._core if self._overlaps else self._whole)[0]
+        self._paired[1] = (self._core if self.overlaps else self._whole)[0]
 
     def find_exposed_links(self) -> None:
         """List the blocked links that leave the block, whose slots an exchange overwrites."""
@@ -110,12 +110,12 @@ class Populations:
 
     def advance(self, collide: Callable[[Any], None]) -> None:
         """Call `collide(box)` on every site, and complete the streaming between blocks."""
-        overlaps = self._overlaps and not self.before_streaming
+        overlaps = self.overlaps and not self.before_streaming
         for box in self._shell if overlaps else (self._whole,):
             collide(box)
         if self.before_streaming:
             self.before_streaming()
-        self._stream((lambda: collide(self._core)) if overlaps else None)
+        self.stream((lambda: collide(self._core)) if overlaps else None)
 
     def advance_twice(self, fluids: Any, tallies: Any, between: Callable[[], None]) -> None:
         """An even and an odd step in one pass over memory, with an `lb_fluid` and a tally each.
@@ -126,17 +126,17 @@ class Populations:
         kernels, halo = self.kernels, self.halo
         for box in self._first_shell:
             kernels.collide(self.c, fluids, box, tallies)
-        halo.start() if self._overlaps else halo.exchange()
+        halo.start() if self.overlaps else halo.exchange()
         self.c.odd = True
         between()
         kernels.collide_twice(self.c, fluids, self._paired, tallies)
-        if self._overlaps:
+        if self.overlaps:
             halo.wait()
             for box in self._shell:
                 kernels.collide(self.c, fluids + 1, box, tallies + 1)
-        self._stream(None)
+        self.stream()
 
-    def _stream(self, meanwhile: Callable[[], None] | None) -> None:
+    def stream(self, meanwhile: Callable[[], None] | None = None) -> None:
         """Exchange what the sweep of the outer rows sent to other blocks."""
         odd, halo = self.c.odd, self.halo
         kept = self._memory[self._exposed] if odd and self._exposed.size else None

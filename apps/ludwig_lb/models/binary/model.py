@@ -165,6 +165,11 @@ class FiniteDifferences(Mixture):
         self._at_faces = {face: ffi.new("mixture *", self.c[0]) for face in self.planes.faces}
         for face, constants in self._at_faces.items() if self._ring else ():
             constants.potentials = potentials.placed_at((face.lower, 0, 0))
+        # The collision can join the ring's pass if it needs nothing that the end of that brings.
+        alone = len(fluid.config.physics) == 1 and not (self.planes.settings or binary.arrhenius)
+        self._collides = self._ring and alone and method in ("stress_divergence", "phi_gradmu")
+        self._collides &= fluid.config.hydrodynamics and not fluid.f.overlaps
+        self._collides &= block.shape[0] >= 4 * block.threads
 
     def start(self) -> None:
         self.dynamics.note_totals()
@@ -176,7 +181,10 @@ class FiniteDifferences(Mixture):
         self.exchange()
         old, new = self.phi.now.pointer, self.phi.before.pointer
         for part in self.planes.parts():
-            if self._ring:
+            if self._collides:
+                collision = self.fluid.collide_early()
+                lib.mixture_step(self.c, old, new, self.block.box(), *collision, self.fluid.tally)
+            elif self._ring:
                 lib.mixture_advance(self.c, old, new, self.block.box(part.x), self.fluid.tally)
             else:
                 self.find_potentials(part.x)

@@ -216,9 +216,35 @@ VECTORISED void mixture_transport(const mixture *m, const lb_array *phi, const l
     }
 }
 
-/* The potentials of each plane, and then the move of the plane before it. */
+/* The fluid's collision, where it shares the pass. */
+typedef struct {
+    const lb_kernels *kernels;
+    const lb_lattice *lattice;
+    lb_fluid fluid;
+    lb_array force;
+    lb_tally *tally;
+} collision;
+
+/* The force on plane i of a box. All planes but the first take turns in two, which stay in the cache. */
+INLINE lb_array passing_force(const collision *c, const lb_box *box, ptrdiff_t i)
+{
+    const ptrdiff_t n = i - box->lo[0];
+    lb_array force = c->force;
+    if (n > 2) force.at = row_of(&force, 2 - n % 2 - n, 0);
+    return force;
+}
+
+static void collide_plane(collision *c, const lb_box *box, ptrdiff_t i)
+{
+    const lb_box plane = {{i, box->lo[1], box->lo[2]}, {i + 1, box->hi[1], box->hi[2]}, 1};
+    c->fluid.local_force = passing_force(c, box, i);
+    c->kernels->collide(c->lattice, &c->fluid, &plane, c->tally);
+}
+
+/* The potentials of each plane, the move of the plane before it, and any collision of the one before
+ * that. The first and the last plane do not collide, since other threads still read their u. */
 static void advance(mixture m, const lb_array *phi, const lb_array *next, const lb_box *box,
-                    lb_tally *tally)
+                    collision *after, lb_tally *tally)
 {
     if (box->lo[0] >= box->hi[0] || box->lo[1] >= box->hi[1]) return;
     m.potentials.at = row_of(&m.potentials, MIXTURE_RING * thread_number(), 0);
@@ -229,7 +255,9 @@ static void advance(mixture m, const lb_array *phi, const lb_array *next, const 
         grown.lo[0] = i, grown.hi[0] = i + 1;
         find_potentials(&m, phi, &grown, true);
         owned.lo[0] = i - 1, owned.hi[0] = i;
+        if (after) m.force = passing_force(after, box, i - 1);
         if (i > box->lo[0]) transport_box(&m, phi, next, &owned, true, &mine);
+        if (after && i - 2 > box->lo[0]) collide_plane(after, box, i - 2);
     }
     merge_tally(tally, &mine);
 }
@@ -237,5 +265,20 @@ static void advance(mixture m, const lb_array *phi, const lb_array *next, const 
 VECTORISED void mixture_advance(const mixture *m, const lb_array *phi, const lb_array *next,
                                 const lb_box *box, lb_tally *tally)
 {
-    IN_THREADS (box, part) advance(*m, phi, next, &part, tally);
+    IN_THREADS (box, part) advance(*m, phi, next, &part, NULL, tally);
+}
+
+VECTORISED void mixture_step(const mixture *m, const lb_array *phi, const lb_array *next,
+                             const lb_box *box, const lb_kernels *kernels, const lb_lattice *lattice,
+                             const lb_fluid *fluid, lb_tally *tally)
+{
+    IN_THREADS (box, part) {
+        collision after = {kernels, lattice, *fluid, m->force, tally};
+        advance(*m, phi, next, &part, &after, tally);
+        /* No two threads may stream adjacent planes at once: see sweep.h. */
+#pragma omp barrier
+        collide_plane(&after, &part, part.lo[0]);
+#pragma omp barrier
+        collide_plane(&after, &part, part.hi[0] - 1);
+    }
 }
