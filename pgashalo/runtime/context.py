@@ -90,13 +90,22 @@ def too_many_handles() -> Error:
     )
 
 
-def may_call_mpi() -> bool:
-    """Whether this process is a rank, and MPI's thread level lets this thread call it."""
-    return not abort.forked and (
+def _thread_may_call_mpi() -> bool:
+    return (
         threading.current_thread() is threading.main_thread()
         or MPI.Query_thread() >= MPI.THREAD_SERIALIZED
         or MPI.Is_thread_main()
     )
+
+
+def may_call_mpi() -> bool:
+    """Whether this process is a rank, and MPI's thread level lets this thread call it."""
+    return not abort.forked and _thread_may_call_mpi()
+
+
+def _refuse_other_threads(what: str) -> None:
+    if not _thread_may_call_mpi():
+        raise Error(f"{what} calls MPI, which was initialised for the main thread only")
 
 
 def _key() -> int:
@@ -135,6 +144,7 @@ class Context:
     @classmethod
     def acquire(cls, comm: MPI.Intracomm) -> Context:
         """The context of `comm`, which may be a context's own. Collective; `release` undoes it."""
+        _refuse_other_threads("pgashalo")
         context = comm.Get_attr(_key())
         if not isinstance(context, Context) or context.freed:
             context = cls(comm)
@@ -265,6 +275,7 @@ class Context:
             raise self._broken
         if self.gone:
             raise Error(f"{what} comes {self.gone}")
+        _refuse_other_threads(what)
         data = np.array(values, np.int64)
         request = self.comm.Iallreduce(MPI.IN_PLACE, data, MPI.MAX)
         self._step(request.Test, what, nap)

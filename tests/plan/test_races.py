@@ -224,6 +224,10 @@ def funneled():
         stamped.check()
         with pytest.raises(ph.Error, match="main thread"):
             pool.submit(ph.Halo(stamped.field, transport="p2p").exchange).result()
+        for call in (ph.Grid, (4, 4)), (ph.Halo, stamped.field), (stamped.field.gather,):
+            with pytest.raises(ph.Error, match="main thread"):
+                pool.submit(*call).result()
+    stamped.field.gather()
 
 
 def test_other_threads_make_no_mpi_call_that_the_thread_level_forbids():
