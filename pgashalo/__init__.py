@@ -42,7 +42,7 @@ if TYPE_CHECKING:
     from .runtime.threads import kernel_threads
     from .segments import Segment
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 
 __all__ = [
     "Block",
