@@ -87,6 +87,7 @@ typedef struct {
  * unfinished, and costs nothing, unless it is wanted. */
 INLINE void gather(gathering *g, int p, pair f, bool stress)
 {
+    f = (pair){settled(f.ahead), settled(f.back)}; /* loaded once, and not for each use */
     g->sum[p] = settled(f.ahead + f.back);
     g->difference[p] = settled(f.ahead - f.back);
     UNROLLED (int e = 3; e < TENSOR; e++) {

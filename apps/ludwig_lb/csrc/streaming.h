@@ -35,14 +35,14 @@ INLINE void find_slots(slots *s, const lb_lattice *lattice, bool odd)
     }
     const ptrdiff_t *at = s->open;
     const ptrdiff_t steps[] = {at[2] - at[1], at[3] - at[2], at[6] - at[5], at[9] - at[8]};
-    memcpy(s->steps, steps, sizeof steps);
+    for (int n = 0; n < 4; n++) s->steps[n] = steps[n] * (ptrdiff_t)sizeof(real);
 }
 
 /* A walk through two opposite slots at a time. They lie symmetrically about a point, and
  * consecutive velocities differ in just four ways, so the whole walk fits in registers. */
 typedef struct {
     real *ahead, *back; /* the slots of p and of opposite p */
-    ptrdiff_t steps[4];
+    ptrdiff_t steps[4]; /* in bytes, which spares a shift at each */
 } walk;
 
 INLINE walk open_slots(const slots *s, real *site)
@@ -53,8 +53,8 @@ INLINE walk open_slots(const slots *s, real *site)
 
 INLINE walk own_slots(const slots *s, real *site)
 {
-    const ptrdiff_t step = s->component;
-    return (walk){site + step, site + (Q - 1) * step, {step, step, step, step}};
+    const ptrdiff_t step = s->component * (ptrdiff_t)sizeof(real);
+    return (walk){site + s->component, site + (Q - 1) * s->component, {step, step, step, step}};
 }
 
 /* Go from the pair before p to p. */
@@ -62,8 +62,8 @@ INLINE void reach(walk *w, int p)
 {
     static const int STEP_TO[PAIRS + 1] = {[2] = 0, 1, 1, 0, 2, 1, 1, 3};
     const ptrdiff_t step = p > 1 ? w->steps[STEP_TO[p]] : 0;
-    w->ahead = pinned(w->ahead + step);
-    w->back = pinned(w->back - step);
+    w->ahead = pinned((real *)((char *)w->ahead + step));
+    w->back = pinned((real *)((char *)w->back - step));
 }
 
 enum { LINE = 64 / sizeof(real) }; /* sites in a cache line */
