@@ -31,6 +31,7 @@ NEED_MATCH = {
     *("own-hybrid-cell", "own-sphere-at-wall"),  # D
     *(f"serial-chol-{name}" for name in ("n01", "n02", "st1", "st2")),
     *("own-noise-binary", "own-open-binary", "own-surfactant", "serial-le2d-fd2"),  # E
+    *("own-flat-shear", "own-noise-periodic", "own-sheared-field", "own-ternary-pores"),
     *("serial-elec-do1", "serial-elec-do2", "serial-elec-dr1", "own-solvation-walls"),  # F
     "serial-poly-st1",  # F, with the noise of a fluid whose density is not 1
 }

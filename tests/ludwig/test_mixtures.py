@@ -111,6 +111,36 @@ def inflow():
     assert ours < 0.02 < 0.25 * ludwigs, (ours, ludwigs)
 
 
+def one_layer_is_like_many():
+    phi = np.random.default_rng(3).uniform(-1, 1, (6, 5, 1))
+
+    def flow(depth, match):
+        config = lb.Config(size=(6, 5, depth), binary=BINARY, match_ludwig=match)
+        with lb.Simulation(config) as simulation:
+            simulation.load("phi", np.broadcast_to(phi, config.size))
+            simulation.step(3)
+            return simulation.local("vel")[:, :, 0]
+
+    ours, ludwigs = (abs(flow(1, match) - flow(4, match)).max() for match in (False, True))
+    assert ours < 1e-15 and ludwigs > 1e-5
+
+
+def what_solids_hold_has_no_effect():
+    pores = lb.Porous(structure="wall_y")
+
+    def flow(buried, match):
+        config = lb.Config(size=(10, 8, 2), porous=pores, models=(TERNARY,), match_ludwig=match)
+        with lb.Simulation(config) as simulation:
+            solid, phi = simulation.local("solid"), simulation.local("phi")
+            phi[:, 0] = buried
+            simulation.load("phi", phi)
+            simulation.step(2)
+            return simulation.local("vel")[~solid]
+
+    ours, ludwigs = (abs(flow(0.1, match) - flow(0.7, match)).max() for match in (False, True))
+    assert ours == 0 and ludwigs > 1e-5
+
+
 def totals():
     sphere = lb.Sphere(a0=2.3, ah=2.3, r=(5.2, 5.4, 5.1), v=(0.08, 0.03, 0))
     moving = {"size": (10, 10, 10), "colloids": lb.Colloids(spheres=(sphere,))}
@@ -159,8 +189,9 @@ def files(folder):
 
 
 def calibration():
+    """A chequerboard decays at the rate 8M (2|A| + 8K/3) a step, which must stay below 2."""
     drop = lb.InitialPhi(kind="drop", drop_radius=10)
-    binary = replace(BINARY, kappa=0.1, mobility=0.7, calibration=True, initial=drop)
+    binary = replace(BINARY, kappa=0.1, mobility=0.55, calibration=True, initial=drop)
     config = lb.Config(size=(32, 32, 1), hydrodynamics=False, binary=binary)
     with lb.Simulation(config) as simulation:
         simulation.step(2000)
@@ -181,6 +212,8 @@ def everything(folder):
     langmuir_isotherm()
     the_stress_is_that_of_the_free_energy()
     inflow()
+    one_layer_is_like_many()
+    what_solids_hold_has_no_effect()
     totals()
     files(folder)
     calibration()

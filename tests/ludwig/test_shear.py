@@ -88,6 +88,16 @@ def a_pattern_is_carried():
     assert abs(phi - np.sin(2 * np.pi * (y - 100 * speed) / 32)).max() < 0.003
 
 
+def a_field_acts_at_once():
+    """Planes at rest change nothing, also in the step in which Ludwig's force has no field yet."""
+    crystal = replace(BLUE_PHASE, dielectric_anisotropy=30.0, electric_field=(0.1, 0.0, 0.05))
+    box = lb.Config(size=SIZE, models=(crystal,))
+    resting = replace(box, models=(crystal, replace(PLANES, speed=0.0)))
+    expected = state_after(1, box)["vel"]
+    ours, ludwigs = (state_after(1, resting, match_ludwig=m)["vel"] for m in (False, True))
+    assert abs(ours - expected).max() < 1e-15 and abs(ludwigs - expected).max() > 1e-4
+
+
 def restarts(folder):
     for planes in (PLANES, SWAYING):
         config = lb.Config(size=SIZE, models=(BINARY, planes))
@@ -124,6 +134,7 @@ def theory(folder):
     linear_profile()
     stokes_layer()
     a_pattern_is_carried()
+    a_field_acts_at_once()
     restarts(folder)
     refusals()
 

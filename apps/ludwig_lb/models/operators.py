@@ -133,12 +133,18 @@ def potential_force(fluid: Fluid, field: Sites, mu: Sites, force: Sites, x: slic
         lib.lb_potential_force(phi, potential, _links(fluid), force.pointer, fluid.block.box(x))
 
 
-def add_noise(fluid: Fluid, weights: ArrayLike, out: Sites, everywhere: bool = False) -> None:
+def add_noise(
+    fluid: Fluid,
+    weights: ArrayLike,
+    out: Sites,
+    everywhere: bool = False,
+    generators: Sites | None = None,
+) -> None:
     """Let every site draw the values n, and add `weights` @ n to `out` at fluid sites, or all."""
     matrix = np.ascontiguousarray(weights, np.float64)
     links, box = ABSENT if everywhere else _links(fluid), fluid.block.box()
-    values = ffi.from_buffer("double[]", matrix)
-    lib.lb_add_noise(fluid.generators.pointer, values, *matrix.shape, links, out.pointer, box)
+    values, source = ffi.from_buffer("double[]", matrix), generators or fluid.generators
+    lib.lb_add_noise(source.pointer, values, *matrix.shape, links, out.pointer, box)
 
 
 def draw_in_solids(fluid: Fluid) -> None:

@@ -64,8 +64,17 @@ class Binary(Composition):
         kind = LatticeBoltzmann if self.method == "symmetric_lb" else FiniteDifferences
         return kind(fluid, suspension, self)
 
+    def lags(self, config: "Config") -> bool:
+        """Whether Ludwig has the force of `lagging.py`."""
+        flat = config.size[2] == 1 and bool(config.periodic[2]) and not config.walls.axes[2]
+        alone = config.free_energy in ("symmetric", "symmetric_noise") and not config.colloids
+        deep = self.gradient in ("3d_7pt_fluid", "3d_27pt_fluid")
+        return flat and alone and deep and self.force_in(config) == "stress_divergence"
+
     def departures(self, config: "Config") -> Iterator[str]:
         yield from super().departures(config)
+        if self.lags(config):
+            yield "Ludwig's 3d stencil finds a slope along z in a lattice one site deep"
         solids = any(config.walls.axes) or config.porous or config.colloids
         if self.method == "symmetric_noise" and solids:
             yield "Ludwig's flux of φ takes μ from inside the solids"

@@ -22,6 +22,7 @@ from ..planes import Planes
 from ..reports import energy_lines
 from ._native import ffi, lib
 from .config import POTENTIALS, Binary
+from .lagging import lagging_force
 
 PUSHING = {
     "stress_divergence": lib.MIXTURE_STRESS,
@@ -158,6 +159,7 @@ class FiniteDifferences(Mixture):
             fluid, suspension, binary, self.phi, potentials, self._ring, method
         )
         self.planes = self.dynamics.planes
+        self._lags = fluid.config.match_ludwig and binary.lags(fluid.config)
         assert fluid.u
         self.c.u, self.c.order, self.c.grad_mu = fluid.u.c, binary.advection_order, binary.grad_mu
         if self._fused and self.dynamics.force:
@@ -179,6 +181,9 @@ class FiniteDifferences(Mixture):
 
     def advance(self, time: int) -> None:
         self.exchange()
+        lagging = (
+            lagging_force(self.block, self.binary, self.phi, self.planes) if self._lags else None
+        )
         old, new = self.phi.now.pointer, self.phi.before.pointer
         for part in self.planes.parts():
             if self._collides:
@@ -194,6 +199,8 @@ class FiniteDifferences(Mixture):
                     lib.mixture_potentials(self._at_faces[face], old, self.planes.box(face, 2))
                 self.dynamics.measure(face)
         self.swap()
+        if lagging is not None and self.dynamics.force:
+            self.dynamics.force.interior[:2] += lagging
 
     def exchange(self) -> None:
         """Collective: fill the ghosts of φ, and the others that its fluxes need."""

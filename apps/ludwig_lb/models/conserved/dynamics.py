@@ -12,12 +12,12 @@ from ...fluid.fluid import Fluid
 from ...vectors import ZERO
 from .. import operators
 from .._native import ffi, lib
-from ..noise.config import Noise
 from ..operators import ABSENT, Evolving
 from ..planes import Fluxes, PlaneFace, Planes
 from .composition import Composition
 from .config import STRESS, CahnHilliard, ForceMethod
 from .ends import Ends
+from .random_flux import RandomFlux
 
 ACROSS_X = (0, 3, 4)  # the entries xx, xy and xz of the stress
 
@@ -47,14 +47,14 @@ class Dynamics:
         self._single = single = settings if isinstance(settings, Composition) else None
         self._grad_mu = single.grad_mu if single else ZERO
         self.force = None if self.method == "no_force" else fluid.force_field(overwritten=True)
-        self._mu, self.stress = potentials.part(0, count), potentials.part(count, STRESS)
+        self.mu, self.stress = potentials.part(0, count), potentials.part(count, STRESS)
         self._u_halo = operators.velocity_halo(fluid, across=True)
         self._ends = Ends(fluid, single.inflow_phi) if single and config.open_ends else None
         self._carry = block.private(count) if settings.conservation == 1 else None
         # Particles keep the account of one field only.
         self._restores = settings.conservation == 2 or bool(suspension and not single)
         self._totals: Array | None = None
-        self._noise: Evolving | None = None
+        self._noise: RandomFlux | None = None
         self._flows = [self._flow(n, settings, mobility) for n, mobility in enumerate(mobilities)]
         self._components = {sites: [sites.part(n) for n in range(count)] for sites in field.buffers}
         if settings.needs().noise:
@@ -80,7 +80,7 @@ class Dynamics:
     def _flow(self, n: int, settings: CahnHilliard, mobility: float) -> Any:
         fluid = self._fluid
         flow = ffi.new("lb_flow *", {"order": settings.advection_order, "mobility": mobility})
-        flow.grad_mu, flow.mu = self._grad_mu, self._mu.part(n).c
+        flow.grad_mu, flow.mu = self._grad_mu, self.mu.part(n).c
         if fluid.u and fluid.config.hydrodynamics:
             flow.u = fluid.u.c
         if fluid.solids.neighbours:
@@ -92,11 +92,8 @@ class Dynamics:
     def _add_noise(self, mobility: float) -> None:
         """Each site draws a flux, so the slope of μ must be one of sites too."""
         fluid, (flow,) = self._fluid, self._flows
-        bath = Noise.of(fluid.config)
-        assert bath
-        self._noise = Evolving(fluid.block, "random flux", 3, 1, double=False)
-        self._amplitudes = math.sqrt(2.0 * mobility * bath.temperature) * np.eye(3)
-        flow.noise = self._noise.now.c
+        self._noise = RandomFlux(fluid, mobility)
+        flow.noise = self._noise.c
         flow.slope = lib.LB_WIDE_INTO_SOLIDS if fluid.config.match_ludwig else lib.LB_WIDE
 
     def _arrays_at(self, face: PlaneFace, local: bool) -> tuple[list[tuple[Any, Any]], list[Any]]:
@@ -106,7 +103,7 @@ class Dynamics:
         origin = corner if local else (0, 0, 0)
         for n, whole in enumerate(self._flows):
             flow = ffi.new("lb_flow *", whole[0])
-            flow.mu = self._mu.part(n).placed_at(origin)
+            flow.mu = self.mu.part(n).placed_at(origin)
             flows.append(
                 (flow, ffi.new("lb_array *", self._fluxes.own[face].part(n).placed_at(corner)))
             )
@@ -115,7 +112,8 @@ class Dynamics:
 
     def state(self) -> list[Sites]:
         """What a step hands to the next, besides the field."""
-        return [self._carry] if self._carry else []
+        carried = [self._carry] if self._carry else []
+        return carried + (self._noise.state() if self._noise else [])
 
     def note_totals(self) -> None:
         """Take the present totals as those to keep."""
@@ -137,9 +135,7 @@ class Dynamics:
         if self._ends:
             self._ends.fill(self._field.now)
         if self._noise:
-            self._noise.now.data[...] = 0.0
-            operators.add_noise(fluid, self._amplitudes, self._noise.now, everywhere=True)
-            self._noise.exchange()
+            self._noise.draw()
 
     def move(self, x: slice) -> None:
         """Write the next field to `before`, on the planes `x`."""
@@ -158,7 +154,7 @@ class Dynamics:
         if self.method == "stress_divergence":
             operators.stress_force(fluid, self.stress, force, x)
         elif self.method != "relaxation_symmetric":
-            operators.potential_force(fluid, field, self._mu, force, x)
+            operators.potential_force(fluid, field, self.mu, force, x)
         if self.method == "phi_gradmu" and any(self._grad_mu):
             force.interior[:, x] -= np.reshape(self._grad_mu, (3, 1, 1, 1)) * field.interior[:, x]
 

@@ -64,5 +64,5 @@ class LiquidCrystalEmulsion(Physics):
         self.binary.check(config)
 
     def departures(self, config: "Config") -> Iterator[str]:
-        if self.crystal.dielectric_anisotropy and any(self.crystal.electric_field):
+        if self.crystal.in_field:
             yield "Ludwig leaves the electric field out of an emulsion"

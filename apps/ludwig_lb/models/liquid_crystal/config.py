@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 from ...errors import require
 from ...physics import Needs, Physics, Quantity
 from ...vectors import ZERO, Triple, Vector
+from ..shear.config import LeesEdwards
 
 if TYPE_CHECKING:
     from ...colloids.suspension import Suspension
@@ -126,6 +127,15 @@ class LiquidCrystal(Physics):
         """Whether the symmetric part of the stress goes into the collision."""
         return self.force_method == "relaxation_antisymmetric"
 
+    @property
+    def in_field(self) -> bool:
+        """Whether an electric field acts on it."""
+        return bool(self.dielectric_anisotropy) and any(self.electric_field)
+
+    def field_lags(self, config: "Config") -> bool:
+        """Whether Ludwig's force has the electric field of the step before."""
+        return self.in_field and not self.anchored and LeesEdwards.of(config) is not None
+
     def free_energy(self) -> str:
         return "lc_blue_phase"
 
@@ -177,9 +187,10 @@ class LiquidCrystal(Physics):
             yield "Ludwig refills a site at a periodic edge from a Q that is a step out of date"
         if config.colloids and self.anchored and self.redshift_update:
             yield "Ludwig counts the last gradient of each covered site in the redshift"
-        alternates = self.dielectric_anisotropy and any(self.electric_field)
-        if alternates and self.electric_frequency and config.start:
+        if self.in_field and self.electric_frequency and config.start:
             yield "Ludwig counts N_start twice in the phase of the electric field"
+        if self.field_lags(config):
+            yield "Ludwig's force in a sheared box has the electric field of the step before"
 
 
 def bulk_order(gamma: float) -> float:

@@ -137,8 +137,22 @@ class BerisEdwards(Model):
 
     def advance(self, time: int) -> None:
         self.prepare(time)
-        self.sweep_parts()
+        if self.fluid.config.match_ludwig and self.crystal.field_lags(self.fluid.config):
+            self._sweep_with_late_force(time)
+        else:
+            self.sweep_parts()
         self.complete()
+
+    def _sweep_with_late_force(self, time: int) -> None:
+        """Collective: the force has the last step's electric field, and Q has this step's."""
+        fluid = self.fluid
+        self._set_field(time - 1, on=time - 1 > fluid.config.start)
+        self.sweep_parts()
+        force = fluid.force_field(overwritten=True).data
+        late, tally = force.copy(), ffi.new("lb_tally *", fluid.tally[0])
+        self._set_field(time)
+        self.sweep_parts()
+        force[...], fluid.tally[0] = late, tally[0]
 
     def prepare(self, time: int) -> None:
         """Collective: fill all ghosts, and find the constants of this step."""
@@ -203,7 +217,7 @@ class BerisEdwards(Model):
 
     def _set_field(self, time: int, on: bool = True) -> None:
         crystal, config = self.crystal, self.fluid.config
-        if crystal.dielectric_anisotropy and any(crystal.electric_field):
+        if crystal.in_field:
             elapsed = time - 1 + config.start * config.match_ludwig
             phase = math.cos(2.0 * math.pi * crystal.electric_frequency * elapsed)
             self.c.electric = [phase * e for e in crystal.electric_field]

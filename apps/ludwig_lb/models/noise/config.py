@@ -38,9 +38,19 @@ class Noise(Physics):
         reason = "needs hydrodynamics, since it is a part of the collision"
         require(config.hydrodynamics or not self.fluid, "lb_fluctuations", reason)
 
+    def parts_at_the_edge(self, config: "Config") -> bool:
+        """Whether the two ends of x disagree on Ludwig's random flux of φ between them.
+
+        Its ghost sites have copies of the generators, which beyond x miss the collision's draws.
+        """
+        joined = bool(config.periodic[0]) and not config.walls.axes[0]
+        return self.fluid and joined and config.free_energy == "symmetric_noise"
+
     def departures(self, config: "Config") -> Iterable[str]:
         if self.fluid and config.rho0 != 1:
             yield "Ludwig's noise lacks the density, so its fluid has the temperature kT/ρ₀"
+        if self.parts_at_the_edge(config) and not config.start:
+            yield "Ludwig's noise gains and loses φ at the periodic ends of x"
         if self.fluid and config.colloids and config.colloids.wall_lubrication_cutoff:
             yield "Ludwig has the friction of lubrication at walls, but not its noise"
 

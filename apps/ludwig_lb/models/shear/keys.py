@@ -9,6 +9,14 @@ from ..reader import Reader
 from .config import LeesEdwards
 
 KEYS = names("N_LE_plane LE_plane_vel LE_oscillation_period LE_time_offset LE_init_profile")
+# What Ludwig does not shear, and --match-ludwig does.
+IGNORING = {
+    "symmetric_noise": "the diffusion of φ",
+    "polar_active": "the advection of p",
+    "lc_droplet": "the body force",
+    "surfactant": "this free energy",
+    "ternary": "this free energy",
+}
 
 
 def read(text: Input, config: Config) -> Config:
@@ -21,6 +29,9 @@ def read(text: Input, config: Config) -> Config:
         raise text.error("LE_oscillation_period", "must be above 0; leave it out for steady shear")
     if profile and config.initial.kind != "rest":
         text.warn("distribution_initialisation", "has no effect: LE_init_profile replaces it")
+    if ignored := IGNORING.get(config.free_energy):
+        reason = f"the numbers will differ from those of Ludwig, where {ignored} ignores the planes"
+        text.warn("N_LE_plane", reason)
     shear = LeesEdwards(
         planes=planes,
         speed=text.real("LE_plane_vel"),

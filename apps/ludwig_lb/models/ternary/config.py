@@ -102,7 +102,13 @@ class Ternary(TwoFields):
             require(radius >= 0, f"ternary_2d_{name}_radius", "cannot be negative")
         require(start.step >= 0, "ternary_initialisation_t0", "cannot be negative")
 
+    def pushes_solids(self, config: "Config") -> bool:
+        """Whether the mean force that Ludwig takes away includes one inside porous solids."""
+        return bool(config.porous) and not config.colloids and self.force_in(config) == "phi_gradmu"
+
     def departures(self, config: "Config") -> Iterator[str]:
+        if self.pushes_solids(config):
+            yield "Ludwig's fluid bears a force from the φ and ψ that are stored inside solids"
         if self.has_stress(config):
             yield "Ludwig's pressure of three fluids has a surplus term in ψ²"
 

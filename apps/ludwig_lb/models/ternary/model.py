@@ -10,6 +10,7 @@ from ...colloids.suspension import Suspension
 from ...fluid.d3q19 import Array
 from ...fluid.fluid import Fluid
 from ...fluid.initial import Coordinates
+from ...fluid.solids import FACES
 from ...fluid.statistics import summarise
 from ..conserved.model import Conserved
 from ..operators import STENCILS, fluid_total
@@ -49,7 +50,22 @@ class ThreeFluids(Conserved):
         super().advance(time)
         fluid, force = self.fluid, self.dynamics.force
         if force and not self.suspension and self.dynamics.method != "phi_gradmu_correction":
-            fluid.add_uniform_force(fluid_total(fluid, force) / -math.prod(fluid.config.size))
+            total = fluid_total(fluid, force)
+            if fluid.config.match_ludwig and self._ternary.pushes_solids(fluid.config):
+                total += self._force_within_solids()
+            fluid.add_uniform_force(total / -math.prod(fluid.config.size))
+
+    def _force_within_solids(self) -> Array:
+        """Collective: the sum of −φ∇μ over the solid sites, with μ's slope towards the fluid."""
+        status, mu = self.fluid.solids.status, self.dynamics.mu
+        assert status
+        solid, total = status.interior[0] != 0, np.zeros(3)
+        phi, own = self.phi.before.interior[:, solid], mu.interior[:, solid]
+        for axis, side in FACES:
+            c = side * np.eye(3, dtype=np.int64)[axis]
+            rise = (mu.shifted(c)[:, solid] - own) * (status.shifted(c)[0, solid] == 0)
+            total[axis] -= 0.5 * side * np.sum(phi * rise)
+        return self.block.total(total)
 
     def read(self, name: str, x: slice) -> NDArray[Any]:
         fields = super().read("phi", x)
