@@ -1,6 +1,7 @@
 """Lees-Edwards planes: exact flows, conservation, and any partition."""
 
 import json
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -170,6 +171,19 @@ def more_partitions():
     fast = replace(PLANES, time_offset=-175)  # it passes from one window of rows to the next
     configs += [((6, 48, 24), (BINARY, fast), (0, 0, 0))] * 3  # the potentials are in a ring
     partitions(configs)
+
+
+def thread_counts():
+    """The collision joins the mixture's pass in all parts of the block, in one, and in none."""
+    states = []
+    for threads in "123":
+        os.environ["OMP_NUM_THREADS"] = threads
+        states.append(state_after(5, lb.Config(size=(20, 24, 24), models=(BINARY, PLANES))))
+        np.testing.assert_equal(states[-1], states[0])
+
+
+def test_the_fields_do_not_depend_on_the_threads():
+    on_ranks(1, thread_counts, env={"OMP_WAIT_POLICY": "passive"})
 
 
 def test_the_fields_do_not_depend_on_the_partition():

@@ -89,7 +89,7 @@ class Fluid:
         self.wall_momentum = np.zeros(3)  # this rank's share, since the run began
         self.collided = False  # whether ρ and u of a collision are at hand
         self.observed = False  # whether this step stores them even if nothing keeps them
-        self._collided_early = False
+        self._early: list[range] = []  # planes that have collided in this step already
         self.notices: deque[str] = deque(maxlen=MOST_NOTICES)
         self.remarks: list[str] = []  # for this step's report
         self._force: Sites | None = None
@@ -168,11 +168,11 @@ class Fluid:
         if self._force and not self._force_is_overwritten:
             self._force.data[...] = 0.0
 
-    def collide_early(self) -> tuple[Any, Any, Any]:
-        """For a model that alone pushes the fluid, and will collide the whole block in its own
-        pass: the kernels, the lattice and the `lb_fluid`. This step then only streams."""
+    def collide_early(self, x: slice) -> tuple[Any, Any, Any]:
+        """For a model that alone pushes the fluid, and will collide the planes `x` in its own pass:
+        the kernels, the lattice and the `lb_fluid`. The step's sweep then leaves them out."""
         self._prepare_collision()
-        self._collided_early = True
+        self._early.append(self.block.ranges(x)[0])
         return self.f.kernels, self.f.c, self.c
 
     def _prepare_collision(self) -> None:
@@ -183,12 +183,9 @@ class Fluid:
     def collide_and_stream(self) -> None:
         if not self.config.hydrodynamics:
             return
-        if self._collided_early:
-            self._collided_early = False
-            self.f.stream()
-        else:
-            self._prepare_collision()
-            self.f.advance(self.collide)
+        self._prepare_collision()
+        self.f.advance(self._collide_rest if self._early else self.collide)
+        self._early.clear()
         for h in self.sets[1:]:
             h.advance(self._collide_order)
 
@@ -253,6 +250,14 @@ class Fluid:
     def collide(self, box: Any) -> None:
         """Collide and stream the fluid in an `lb_box`."""
         self.f.kernels.collide(self.f.c, self.c, box, self.tally)
+
+    def _collide_rest(self, box: Any) -> None:
+        """As `collide`, but for the planes that collided early."""
+        rest, first, end = ffi.new("lb_box *", box[0]), box.lo[0], box.hi[0]
+        for done in (*sorted(self._early, key=min), range(end, end)):
+            rest.lo[0], rest.hi[0] = first, min(end, done.start)
+            self.collide(rest)
+            first = max(first, done.stop)
 
     def _collide_order(self, box: Any) -> None:
         self.block.kernels.collide_order(self.sets[1].c, self.c, box)

@@ -115,7 +115,7 @@ class Populations:
             collide(box)
         if self.before_streaming:
             self.before_streaming()
-        self.stream((lambda: collide(self._core)) if overlaps else None)
+        self._stream((lambda: collide(self._core)) if overlaps else None)
 
     def advance_twice(self, fluids: Any, tallies: Any, between: Callable[[], None]) -> None:
         """An even and an odd step in one pass over memory, with an `lb_fluid` and a tally each.
@@ -134,9 +134,9 @@ class Populations:
             halo.wait()
             for box in self._shell:
                 kernels.collide(self.c, fluids + 1, box, tallies + 1)
-        self.stream()
+        self._stream(None)
 
-    def stream(self, meanwhile: Callable[[], None] | None = None) -> None:
+    def _stream(self, meanwhile: Callable[[], None] | None) -> None:
         """Exchange what the sweep of the outer rows sent to other blocks."""
         odd, halo = self.c.odd, self.halo
         kept = self._memory[self._exposed] if odd and self._exposed.size else None

@@ -168,10 +168,9 @@ class FiniteDifferences(Mixture):
         for face, constants in self._at_faces.items() if self._ring else ():
             constants.potentials = potentials.placed_at((face.lower, 0, 0))
         # The collision can join the ring's pass if it needs nothing that the end of that brings.
-        alone = len(fluid.config.physics) == 1 and not (self.planes.settings or binary.arrhenius)
+        alone = len(fluid.config.physics) == 1 + bool(self.planes.settings) and not binary.arrhenius
         self._collides = self._ring and alone and method in ("stress_divergence", "phi_gradmu")
         self._collides &= fluid.config.hydrodynamics and not fluid.f.overlaps
-        self._collides &= block.shape[0] >= 4 * block.threads
 
     def start(self) -> None:
         self.dynamics.note_totals()
@@ -186,11 +185,12 @@ class FiniteDifferences(Mixture):
         )
         old, new = self.phi.now.pointer, self.phi.before.pointer
         for part in self.planes.parts():
-            if self._collides:
-                collision = self.fluid.collide_early()
-                lib.mixture_step(self.c, old, new, self.block.box(), *collision, self.fluid.tally)
+            box, tally = self.block.box(part.x), self.fluid.tally
+            if self._collides and box.hi[0] - box.lo[0] >= 4 * box.threads:
+                collision = self.fluid.collide_early(slice(box.lo[0] + 1, box.hi[0] - 1))
+                lib.mixture_step(self.c, old, new, box, *collision, tally)
             elif self._ring:
-                lib.mixture_advance(self.c, old, new, self.block.box(part.x), self.fluid.tally)
+                lib.mixture_advance(self.c, old, new, box, tally)
             else:
                 self.find_potentials(part.x)
                 self.sweep(part.x)

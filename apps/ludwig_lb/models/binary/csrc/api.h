@@ -36,8 +36,8 @@ void mixture_transport(const mixture *, const lb_array *phi, const lb_array *nex
 void mixture_advance(const mixture *, const lb_array *phi, const lb_array *next, const lb_box *,
                      lb_tally *);
 
-/* mixture_advance, and the fluid's collision of the same box, in one pass. Afterwards `force` is
- * undefined. The box has at least four planes for each thread. */
+/* mixture_advance, and in the same pass the collision of all but the box's first and last plane,
+ * which alone keep their `force`. The box has at least four planes for each thread. */
 void mixture_step(const mixture *, const lb_array *phi, const lb_array *next, const lb_box *,
                   const lb_kernels *, const lb_lattice *, const lb_fluid *, lb_tally *);
 

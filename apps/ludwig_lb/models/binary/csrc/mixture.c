@@ -225,12 +225,12 @@ typedef struct {
     lb_tally *tally;
 } collision;
 
-/* The force on plane i of a box. All planes but the first take turns in two, which stay in the cache. */
+/* The force on plane i of a box. The inner planes take turns in two, which stay in the cache. */
 INLINE lb_array passing_force(const collision *c, const lb_box *box, ptrdiff_t i)
 {
     const ptrdiff_t n = i - box->lo[0];
     lb_array force = c->force;
-    if (n > 2) force.at = row_of(&force, 2 - n % 2 - n, 0);
+    if (n > 2 && i < box->hi[0] - 1) force.at = row_of(&force, 2 - n % 2 - n, 0);
     return force;
 }
 
@@ -277,8 +277,8 @@ VECTORISED void mixture_step(const mixture *m, const lb_array *phi, const lb_arr
         advance(*m, phi, next, &part, &after, tally);
         /* No two threads may stream adjacent planes at once: see sweep.h. */
 #pragma omp barrier
-        collide_plane(&after, &part, part.lo[0]);
+        if (part.lo[0] > box->lo[0]) collide_plane(&after, &part, part.lo[0]);
 #pragma omp barrier
-        collide_plane(&after, &part, part.hi[0] - 1);
+        if (part.hi[0] < box->hi[0]) collide_plane(&after, &part, part.hi[0] - 1);
     }
 }
