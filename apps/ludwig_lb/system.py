@@ -122,7 +122,7 @@ class System:
         fluid = self.fluid
         return (
             bool(fluid.f.c.odd),
-            fluid.block.total(fluid.wall_momentum),
+            np.array(fluid.block.grid.comm.allgather(fluid.wall_momentum)),
             self.suspension and self.suspension.calibration,
             [model.constants() for model in self.models] if self._started else None,
         )
@@ -133,7 +133,9 @@ class System:
         fluid = self.fluid
         for populations in fluid.sets:  # they stay in the slots where the last sweep left them
             populations.c.odd = odd
-        fluid.wall_momentum = walls if fluid.block.grid.comm.rank == 0 else np.zeros(3)
+        # As many ranks keep their own shares, so that the total is rounded as in an unbroken run.
+        comm = fluid.block.grid.comm
+        fluid.wall_momentum = np.reshape(walls, (-1, 3))[comm.rank :: comm.size].sum(axis=0)
         if self.suspension:
             self.suspension.calibration = calibration
         self._started = models is not None

@@ -183,6 +183,8 @@ def files(folder):
             lb.write_restart(simulation, folder)
             phi = simulation.local("phi")
         assert (np.fromfile(Path(folder, f"{stem}-000000003.001-001")) == phi.ravel()).all()
+    with lb.prepare(replace(config, start=3), folder) as simulation:
+        assert numbers(simulation, "surf/fl/tot")[0] == 0  # the step of Ludwig's opening report
     again = replace(TERNARY, initial=lb.InitialTernary(kind="from_file", step=3))
     with lb.prepare(replace(config, models=(again,)), folder) as simulation:
         assert simulation.time == 0 and (simulation.local("phi") == phi).all()

@@ -99,4 +99,6 @@ class ThreeFluids(Conserved):
         return self.block.total(sums)
 
     def _line(self, tag: str, *numbers: float) -> str:
-        return f"[{tag}]  {self.fluid.time:9d}" + "".join(f" {n:17.10e}" for n in numbers)
+        """As in Ludwig, the opening report says step 0, also on a restart."""
+        time = self.fluid.time if self.fluid.stepped else 0
+        return f"[{tag}]  {time:9d}" + "".join(f" {n:17.10e}" for n in numbers)
