@@ -5,6 +5,7 @@ boundaries and no force. OMP_NUM_THREADS sets the threads.
 """
 
 import itertools
+import os
 import statistics
 import sys
 import time
@@ -14,7 +15,8 @@ from typing import Any
 import numpy as np
 
 Q = 19
-STEPS = 6
+UPDATES = 1e7  # of sites, in a timing
+TIMINGS = 9
 RELAXATION_RATE = 1.25  # of BGK, the cheapest collision
 
 
@@ -53,18 +55,19 @@ def mlups(edge: int, pattern: str, lanes: int) -> float:
         rule = lbmpy.create_lb_update_rule(lbm_config=method, lbm_optimisation=options)
         kernels.append(ps.create_kernel(rule, config).compile())
 
-    times = []
-    for _ in range(4):  # the first is a warm-up
+    steps, times = 2 * max(2, int(UPDATES / edge**3 / 2)), []
+    for _ in range(1 + TIMINGS):  # the first is a warm-up
         began = time.perf_counter()
-        for step in range(STEPS):
+        for step in range(steps):
             kernels[step % 2](f=f)
         times.append(time.perf_counter() - began)
     if not np.isfinite(f).all():
         raise SystemExit("the kernel produced non-finite values")
-    return edge**3 * STEPS / statistics.median(times[1:]) / 1e6
+    return edge**3 * steps / statistics.median(times[1:]) / 1e6
 
 
 if __name__ == "__main__":
+    os.environ.setdefault("OMP_PROC_BIND", "true")
     widths = (4, 8) if "avx512f" in Path("/proc/cpuinfo").read_text() else (4,)
     for pattern, lanes in itertools.product(("aa", "esotwist"), widths):
         print(f"{pattern}, {lanes} lanes: {mlups(int(sys.argv[1]), pattern, lanes):.1f} MLUPS")
