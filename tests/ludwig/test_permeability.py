@@ -48,6 +48,15 @@ def test_a_duct_matches_its_series_and_the_viscosity_does_not_matter():
     on_ranks(1, measure_ducts_and_grains)
 
 
+def measure_in_both_precisions():
+    double, single = (lb.permeability(grains(), precision=p) for p in ("double", "single"))
+    assert 0 < abs(single.permeability / double.permeability - 1) < 1e-4
+
+
+def test_single_precision_gives_the_same_permeability():
+    on_ranks(1, measure_in_both_precisions)
+
+
 def wall_shift(normal, edge):
     """How far into the fluid the walls of a slit with this normal seem to lie, in voxels."""
     layers, length = round(0.7 * edge), math.hypot(*normal)
