@@ -186,4 +186,4 @@ def _draw(groups: Sequence[str], figure: Figure, rows: Sequence[Row]) -> None:
         panel.minorticks_off()
         panel.set(title=f"{count} × float64 a cell, axis {split} split")
         panel.set(xlabel="block edge", ylabel="µs an update")
-    panels[0, 0].legend()
+    panels[0, 0].legend(loc="lower right", ncols=2)
