@@ -227,9 +227,9 @@ def test_single_precision_follows_double():
 def balance_pore_space():
     from mpi4py import MPI
 
-    config, comm = fluid(size=(16, 12, 4), porous=MAP), ph.world()
+    config, comm = fluid(size=(32, 36, 4), porous=MAP), ph.world()
     solid = np.ones(config.size, np.uint8)
-    solid[:6, :4], solid[6:, 10:] = 0, random_map(config)[0][6:, 10:]
+    solid[:12, :12], solid[12:, 28:] = 0, random_map(config)[0][12:, 28:]
     options = {"porous": lambda grid: (solid[grid.slices], None, None)}
     with (
         lb.Simulation(config, **options) as shared,
@@ -241,7 +241,7 @@ def balance_pore_space():
         alone.step(5)
         assert np.array_equal(shared.local("dist"), alone.local("dist")[shared.grid.slices])
     with lb.Simulation(replace(config, grid=(comm.size, 1, 1)), **options) as told:
-        assert told.grid.local_shape == (16 // comm.size, 12, 4)
+        assert told.grid.local_shape == (32 // comm.size, 36, 4)
 
 
 @pytest.mark.parametrize("ranks", [2, pytest.param(4, marks=pytest.mark.slow)])
