@@ -94,6 +94,13 @@ def two_hosts_problem():
     return probe.stderr.strip() or "two-hosts failed" if probe.returncode else None
 
 
+@functools.cache
+def for_windows_between_hosts():
+    """The settings that a job needs for them: Open MPI 4 makes none under MPI_THREAD_MULTIPLE."""
+    old = "OpenRTE" in run("mpiexec", "--version").stdout
+    return {"MPI4PY_RC_THREAD_LEVEL": "serialized"} if old else {}
+
+
 def mpirun(ranks, *command, two_hosts=False, **options):
     """Run `command` on `ranks` ranks; with `two_hosts`, half of them on each simulated host."""
     if not two_hosts:

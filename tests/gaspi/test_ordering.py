@@ -6,7 +6,7 @@ there too. tests/native/ has an MPI that reorders and holds back all that it may
 
 import numpy as np
 import pytest
-from launch import on_ranks
+from launch import for_windows_between_hosts, on_ranks
 
 pytestmark = pytest.mark.ordering
 
@@ -73,7 +73,7 @@ def two_nodes():
 
 
 def test_between_hosts():
-    on_ranks(2, two_nodes, two_hosts=True, timeout=60)
+    on_ranks(2, two_nodes, two_hosts=True, timeout=60, env=for_windows_between_hosts())
 
 
 def target_in_mpi_alone():

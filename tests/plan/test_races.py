@@ -7,7 +7,7 @@ import time
 
 import numpy as np
 import pytest
-from launch import TRANSPORTS, mpirun, on_ranks
+from launch import TRANSPORTS, for_windows_between_hosts, mpirun, on_ranks
 
 JITTER = {"PGASHALO_JITTER": "200e-6"}
 
@@ -149,7 +149,8 @@ def no_deadlock(transports):
 
 @pytest.mark.parametrize("two_hosts", [False, True])
 def test_collectives_and_opposite_orders_do_not_deadlock(two_hosts):
-    on_ranks(2, no_deadlock, TRANSPORTS[two_hosts:], two_hosts=two_hosts)
+    env = for_windows_between_hosts() if two_hosts else None
+    on_ranks(2, no_deadlock, TRANSPORTS[two_hosts:], two_hosts=two_hosts, env=env)
 
 
 def either_finishes_alone(folder):

@@ -112,17 +112,17 @@ def many_alive():
     from pgashalo.runtime.context import handles_in_use
 
     grid = ph.Grid(16, periodic=True)
-    fields = [grid.field(halo=1) for _ in range(2200)]
-    halos = [ph.Halo(field) for field in fields]
-    before = handles_in_use()
-    halos += [ph.Halo(fields[0], transport="rma") for _ in range(2200)]
+    u, before = grid.field(halo=1), handles_in_use()
+    halos = [ph.Halo(u, transport="rma") for _ in range(2200)]
     assert handles_in_use() - before < 8
+    shared = [ph.Halo(grid.field(halo=1)) for _ in range(2200)]
+    shared[-1].exchange()
     for halo in halos[-200::2]:
         halo.close()
-    halos.append(ph.Halo(fields[0], transport="rma"))
-    fields[0].interior[...] = 1
+    halos.append(ph.Halo(u, transport="rma"))
+    u.interior[...] = 1
     halos[-1].exchange()
-    assert fields[0].data.all()
+    assert u.data.all()
     grid.close()
 
 
