@@ -27,8 +27,7 @@ CURES = {
     "shm": "give /dev/shm more room, or set PGASHALO_TRANSPORT=p2p",
     "p2p": "MPI's own messages fail, so check the MPI and its network with `python -m mpi4py.bench "
     "pingpong`",
-    "files": "name with --folder one that every node shares and may write; if it is that, try "
-    "another MPI-IO, such as OMPI_MCA_io=^ompio",
+    "files": "name with --folder one that every node shares and may write",
 }
 # For "rma", "segments" and "atomics": other ways in which each MPI can serve its windows.
 WINDOW_CURES = {

@@ -110,7 +110,7 @@ def adjoints(seeds):
     ):
         dot_product_test(ph.Halo(u, **options), u, [u.data], 0)
     comm = ph.world()
-    ids = np.arange(4 * comm.size)
+    ids = np.arange(6 * comm.size)
     rows = ph.Mesh(ids[comm.rank :: comm.size], [0, 5, 5, 2]).field(components=2)
     dot_product_test(ph.Halo(rows), rows, [rows.data], 0)
 
