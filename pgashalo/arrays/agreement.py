@@ -111,7 +111,7 @@ class Agreement:
                 self._stalls[rank] = self.calls, self._send(rank, STALL, self.plans[-1])
 
     def confirm(self) -> None:
-        """Return once all ranks are known to need the same new plan for this call."""
+        """Return once all ranks are known to need the same plan for this call."""
         context = self._context
         for round_, distance in enumerate(self._distances):
             self._send((context.rank + distance) % context.size, round_, self.plans[-1])

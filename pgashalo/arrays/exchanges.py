@@ -44,6 +44,7 @@ class Kept:
     text: str
     members: Sequence[Member]
     boundary: Boundary
+    solitary: bool  # no rank of several waits for another, so only notes can show a mistake
     last_call: int = 0
 
 
@@ -121,7 +122,8 @@ class Exchanges(Resource):
                     member.values.bind(boundary)
                 kept.boundary = boundary
             kept.plan.exchange(*arrays)
-        if len(self._division.boxes) == 1 and all(type(a) is np.ndarray for a in arrays):
+        plain = len(self._division.boxes) == 1 and all(type(a) is np.ndarray for a in arrays)
+        if plain and not kept.solitary:
             call = kept.plan.inner.engine.call(arrays=arrays, hold=False)
             self._shortcuts[arrays[0].shape, options] = kept, boundary, call.c, call
 
@@ -178,6 +180,8 @@ class Exchanges(Resource):
         boundary = Boundary.parse(rules, self._division.periodic)
         if kept := self._plans.get(key := (layouts, stencil, boundary.kinds)):
             self._agreement.plans.append(kept.text)
+            if kept.solitary:
+                self._agreement.confirm()
         else:
             kept = self._plans[key] = self._new_plan(layouts, stencil, rules, boundary)
         return kept, kept.boundary if kept.boundary == boundary else boundary
@@ -204,7 +208,8 @@ class Exchanges(Resource):
         plan.inner.lifetime.end_with(self._lifetime)
         plan.inner.engine.while_waiting = self._agreement.while_waiting
         self._agreement.neighbours.update(link.rank for link in plan.links)
-        return Kept(plan, text, members, boundary)
+        (linked,) = context.maximum([any(x.rank != context.rank for x in plan.links)], WHAT)
+        return Kept(plan, text, members, boundary, solitary=context.size > 1 and not linked)
 
     def _slot(self, member: Member) -> Slot:
         """Arrays for the plan to be made on. They are never touched, and so take no memory."""

@@ -174,6 +174,18 @@ def ranks_that_disagree():
             assert time.monotonic() - began < 10
 
 
+def a_mistake_that_needs_no_neighbour():
+    """One rank leaves out its ghosts, as an earlier call did on all."""
+    import pgashalo as ph
+
+    grid, last = ph.Grid((12, 6), periodic=True), ph.world().rank == ph.world().size - 1
+    bare, a = np.zeros(grid.local_shape), padded(grid, 0)[0]
+    for known in (bare, a, bare, bare, a):
+        grid.exchange(known)
+    with pytest.raises(ph.Error, match="ranks disagree"):
+        grid.exchange(bare if last else a)
+
+
 def a_mistake_spares_earlier_calls():
     """Rank 0 makes it while rank 1 still waits for rank 2 in the call before."""
     import pgashalo as ph
@@ -265,6 +277,7 @@ def everything():
     narrower_exchanges()
     straight_on_the_grid()
     ranks_that_disagree()
+    a_mistake_that_needs_no_neighbour()
     a_mistake_spares_earlier_calls()
     directions_of_planes()
     poisoned()
