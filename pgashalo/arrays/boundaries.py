@@ -12,6 +12,7 @@ from ..errors import Error
 from ..geometry.box import Index
 from ..geometry.layout import FieldLayout
 from ..geometry.walls import Kinds
+from .arraylike import NUMBERS
 
 NAMED = ("edge", "symmetric", "reflect", "given")
 
@@ -31,7 +32,7 @@ class Rule:
         if array.dtype.kind not in "biufc" or not array.dtype.isnative:
             raise Error(f"{type(self).__name__} takes a number or an array of them, not {value!r}")
         # Equal rules let a call be recognised. An array may change, so it counts by identity.
-        is_number = isinstance(value, int | float | complex | np.generic)
+        is_number = isinstance(value, NUMBERS)
         self.value: Any = value if is_number else array
         self._key = (type(self), (type(value), value) if is_number else id(array))
 

@@ -99,13 +99,14 @@ class Exchanges(Resource):
             raise
         except Error as error:
             self._shortcuts.clear()
-            self._agreement.fail(
-                error, f"on rank {self._context.rank}: {error}", self._agreement.calls
-            )
+            self._fail(error, self._agreement.calls)
 
     def _refuse_after_interruption(self) -> NoReturn:
         """The neighbours may still wait in the call that was interrupted."""
-        self._agreement.fail(Error(CUT_SHORT), f"on rank {self._context.rank}: {CUT_SHORT}")
+        self._fail(Error(CUT_SHORT), 0)
+
+    def _fail(self, error: Error, from_call: int) -> NoReturn:
+        self._agreement.fail(error, f"on rank {self._context.rank}: {error}", from_call)
 
     def _the_long_way(self, arrays: tuple[Any, ...], options: tuple[Any, ...]) -> None:
         agreement = self._agreement

@@ -92,9 +92,8 @@ def _sphere(text: Input, name: str) -> Sphere:
     if stem + "type" in text:
         raise text.error(stem + "type", "is retired, in Ludwig too; use _bc, _shape and _active")
     subgrid = text.choice(stem + "bc", ("bbl", "subgrid"), None) == "subgrid"
-    if (
-        shape := text.choice(stem + "shape", ("sphere", "disk", "ellipsoid"), "sphere")
-    ) != "sphere":
+    shape = text.choice(stem + "shape", ("sphere", "disk", "ellipsoid"), "sphere")
+    if shape != "sphere":
         raise text.error(stem + "shape", f"{shape}: ludwig-lb does not have {shape}s")
     radii = [stem + radius for radius in (("ah", "al") if subgrid else ("a0",))]
     text.need(*radii, *[stem + "r"] * (name != "random"), because="for this colloid_init")
