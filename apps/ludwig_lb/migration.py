@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -78,7 +80,7 @@ class Migration:
         return after
 
 
-def _copy(move: ph.Move, sources: list[ph.Field] | None, targets: list[ph.Field] | None) -> None:
+def _copy(move: ph.Move, sources: Sequence[Any] | None, targets: Sequence[Any] | None) -> None:
     """Copy between fields that were wrapped for the purpose."""
     move.copy(sources, targets)
     for field in (*(sources or ()), *(targets or ())):

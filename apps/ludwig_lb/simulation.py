@@ -14,8 +14,9 @@ from ludwig_lb.colloids.state import PARTICLE, Particles, share_of_start
 from ludwig_lb.colloids.suspension import Suspension
 from ludwig_lb.config import Config
 from ludwig_lb.errors import InputError, blaming, unstable, without_rank_0
-from ludwig_lb.fluid.division import balanced, can_balance, lattice_grid
+from ludwig_lb.fluid.division import balanced, can_balance, lattice_grid, own_solids
 from ludwig_lb.fluid.fluid import Fluid, bytes_needed, periodicity
+from ludwig_lb.fluid.packed import may_pack, packs
 from ludwig_lb.fluid.solids import PorousMap
 from ludwig_lb.inputs.checks import check
 from ludwig_lb.physics import Quantity
@@ -33,7 +34,7 @@ class Simulation:
 
     `transport` is pgashalo's. `match_ludwig` turns on the Config's switch of that name.
     With `Porous(structure="file")`, `porous(grid)` returns this rank's part of the map as
-    `(status, C or None, H or None)`; it may be called again, to balance the pore space.
+    `(status, C or None, H or None)`; it may be called again, to survey the pore space.
     `grid` replaces `comm`: any partition with at most one block
     a rank, periodic as `Simulation.periodicity(config)` says. `colloids` replaces the
     spheres of the config: records as from `local("colloids")`, each given on any one rank.
@@ -67,11 +68,9 @@ class Simulation:
                     f"the grid must have the shape {config.size} and be periodic as "
                     f"{periodicity(config)}, not {self.grid.shape} and {self.grid.periodic}"
                 )
-            _require_memory(config, self.grid)
-            if self._own_grid and can_balance(config, self.grid):
-                self._balance(porous)
+            packed = self._lay_out(porous)
             first = config.start if time is None else time
-            self._fluid = Fluid(config, self.grid, transport, porous, first)
+            self._fluid = Fluid(config, self.grid, transport, porous, first, packed=packed)
             solid = int(np.count_nonzero(self._fluid.solids.solid())) if config.porous else 0
             if self._fluid.block.total(solid) == math.prod(config.size):
                 key = "file" if config.porous and config.porous.structure == "file" else "init"
@@ -86,16 +85,32 @@ class Simulation:
             self.system.initialise()
         self._closed = False
 
-    def _balance(self, porous: PorousMap | None) -> None:
-        """Move to a grid whose blocks have equal pore space, if it has the memory for that."""
-        even = self.grid
-        if partition := balanced(self.config, even, porous):
-            self.grid = ph.Grid(even.shape, even.periodic, comm=even.comm, partition=partition)
+    def _lay_out(self, porous: PorousMap | None) -> bool:
+        """Tell whether to store the pores alone, and check the memory for that or for all sites.
+
+        Moves to a grid whose blocks have equal pore space, if it has the memory.
+        """
+        config, even = self.config, self.grid
+        _require_memory(config, even, 0 if may_pack(config) else None)
+        movable = self._own_grid and can_balance(config, even)
+        if not movable and not may_pack(config):
+            return False
+        solid = own_solids(config, even, porous)
+        mine = solid.size - int(np.count_nonzero(solid))
+        pores = sum(even.comm.allgather(mine))
+        packed = packs(config, pores)
+        if movable and (partition := balanced(config, even, solid, packed=packed)):
+            grid = ph.Grid(even.shape, even.periodic, comm=even.comm, partition=partition)
             try:
-                _require_memory(self.config, self.grid)
+                _require_memory(config, grid, pores / even.comm.size if packed else None)
             except InputError:
-                self.grid, even = even, self.grid
-            even.close()
+                grid.close()
+            else:
+                self.grid = grid
+                even.close()
+                return packed
+        _require_memory(config, even, mine if packed else None)
+        return packed
 
     def _place(self, particles: Particles | None) -> Suspension | None:
         config, comm = self.config, self.grid.comm
@@ -255,9 +270,9 @@ class Simulation:
             raise unstable(int(first[0]))
 
 
-def _require_memory(config: Config, grid: ph.Grid) -> None:
+def _require_memory(config: Config, grid: ph.Grid, pores: float | None) -> None:
     what = f"a lattice of {'×'.join(map(str, config.size))} sites"
-    needed = bytes_needed(config, grid.local_shape)
+    needed = bytes_needed(config, grid.local_shape, pores)
     if config.colloids and isinstance(spheres := config.colloids.spheres, RandomSpheres):
         what += f" with {spheres.count} spheres"
         needed += PARTICLE_BYTES * spheres.count // grid.comm.size

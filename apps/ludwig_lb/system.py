@@ -95,13 +95,17 @@ class System:
         """The arrays that one step hands to the next."""
         return self.fluid.state() + [sites for model in self.models for sites in model.state()]
 
-    def fields(self) -> "list[ph.Field]":
-        """The `state`, wrapped as fields, which the caller closes."""
+    def fields(self, populations: bool = True) -> "list[ph.Field | ph.MeshField]":
+        """The `state`, with its `populations` or without, as fields that the caller closes."""
+        fluid = self.fluid
+        if fluid.packed:
+            return [fluid.packed.wrapped("pores")] if populations else []
         return [
-            self.fluid.block.grid.wrap(
+            fluid.block.grid.wrap(
                 sites.data.swapaxes(0, 1), sites.depth, component_axis=1, name=f"state {number}"
             )
             for number, sites in enumerate(self.state())
+            if populations or number >= len(fluid.sets)
         ]
 
     def plain_constants(self) -> tuple[Any, ...]:
@@ -115,13 +119,13 @@ class System:
         calibration = self.suspension.calibration if self.suspension else None
         if calibration and samples:
             calibration.samples, calibration.sums = samples
-        self.moved((odd if with_populations else self.fluid.f.c.odd, walls, calibration, models))
+        self.moved((odd and with_populations, walls, calibration, models))
 
     def constants(self) -> tuple[Any, ...]:
         """The rest of the state, but for the particles. It is the same on all ranks."""
         fluid = self.fluid
         return (
-            bool(fluid.f.c.odd),
+            fluid.stored[0].odd,
             np.array(fluid.block.grid.comm.allgather(fluid.wall_momentum)),
             self.suspension and self.suspension.calibration,
             [model.constants() for model in self.models] if self._started else None,
@@ -131,8 +135,8 @@ class System:
         """Go on from another partition's `constants`, once its `state` has arrived."""
         odd, walls, calibration, models = constants
         fluid = self.fluid
-        for populations in fluid.sets:  # they stay in the slots where the last sweep left them
-            populations.c.odd = odd
+        for populations in fluid.stored:  # they stay in the slots where the last sweep left them
+            populations.arrived(odd)
         # As many ranks keep their own shares, so that the total is rounded as in an unbroken run.
         comm = fluid.block.grid.comm
         fluid.wall_momentum = np.reshape(walls, (-1, 3))[comm.rank :: comm.size].sum(axis=0)

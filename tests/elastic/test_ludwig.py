@@ -35,7 +35,7 @@ def run_unevenly(*arguments):
 @pytest.mark.parametrize(
     "patterns",
     [
-        ["A/own-porous-file"],
+        ["A/own-porous-*"],
         pytest.param(["B/own-drop", "C/own-sediment"], marks=pytest.mark.thorough),
         pytest.param([f"*/own-{name}*" for name in BOUNDED], marks=pytest.mark.slow),
         pytest.param([f"*/serial-{name}" for name in KINDS], marks=pytest.mark.slow),

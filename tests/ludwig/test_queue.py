@@ -27,6 +27,8 @@ NEMATIC = """size 8_8_8; free_energy lc_blue_phase; lc_a0 0.01; lc_gamma 3; lc_q
     lc_redshift_update 1; fd_gradient_calculation 3d_7pt_fluid"""
 PULSE = "fpulse_amplitude 0_1e-5_0; fpulse_frequency 0.1"
 RUNS = {
+    "pores": FLOW.replace("8_6_4", "20_10_10")
+    + "; porous_media_init body_centred_cubic; porous_media_acell 10",
     "walls": f"{FLOW}; boundary_walls 0_1_0; periodicity 1_0_1; default_io_grid 2_1_1",
     "text": f"{FLOW}; default_output_io_format ascii; {PULSE}",
     "sphere": SPHERE,
@@ -120,24 +122,24 @@ def break_and_resume(names, *flags):
 
 
 def test_a_resumed_run_ends_with_the_bits_of_an_unbroken_one(tmp_path):
-    on_ranks(2, break_and_resume, list(RUNS)[:3], cwd=tmp_path)
+    on_ranks(2, break_and_resume, list(RUNS)[:4], cwd=tmp_path)
     words = (tmp_path / "sphere/config.cds00000014.001-001").read_text().split()
     assert words[12] == "17"  # its rng
 
 
 @pytest.mark.slow
 def test_so_does_one_in_single_precision(tmp_path):
-    on_ranks(2, break_and_resume, ["walls"], "--precision", "single", cwd=tmp_path)
+    on_ranks(2, break_and_resume, ["walls", "pores"], "--precision", "single", cwd=tmp_path)
 
 
 @pytest.mark.slow
 def test_so_does_one_with_models(tmp_path):
-    on_ranks(2, break_and_resume, list(RUNS)[3:8], cwd=tmp_path)
+    on_ranks(2, break_and_resume, list(RUNS)[4:9], cwd=tmp_path)
 
 
 @pytest.mark.thorough
 def test_and_one_with_any_other_model(tmp_path):
-    on_ranks(2, break_and_resume, list(RUNS)[8:], cwd=tmp_path)
+    on_ranks(2, break_and_resume, list(RUNS)[9:], cwd=tmp_path)
 
 
 def use_the_options():

@@ -34,6 +34,7 @@ FLUID = Config(
 )
 MIXTURE = Binary(a=-0.06, b=0.07, kappa=0.04, mobility=0.15, initial=InitialPhi(noise=1.0))
 MAP = Porous(structure="file")
+TIGHT = replace(MAP)  # the map of this one has so few pores that only they are stored
 SLIP = Walls(axes=(1, 0, 1), slip_bottom=(0.3, 0, 1.0), slip_top=(0.0, 0, 0.6))
 MOVING = Walls(axes=(0, 0, 1), speed_bottom=-0.01, speed_top=0.03)
 WET = {"gradient": "3d_27pt_solid", "wetting_c": 0.01, "wetting_h": -0.02}
@@ -74,6 +75,16 @@ CASES = {
     "many strips": fluid(size=(3, 20, 520), pulse_amplitude=(1e-3, 0, 0), pulse_frequency=0.1),
     "walled mixture": mixture(fluid(size=(4, 5, 17), walls=MOVING), method="symmetric_lb"),
     "solid layers": fluid(size=(4, 5, 18), porous=Porous(structure="wall_z")),
+    "tight": fluid(
+        size=(9, 8, 21), porous=TIGHT, pulse_amplitude=(1e-3, 0, 0), pulse_frequency=0.1
+    ),
+    "tight, trt": fluid(size=(14, 9, 10), porous=TIGHT, relaxation="trt", viscosity_bulk=None),
+    "tight, sealed": fluid(
+        porous=TIGHT, relaxation="bgk", walls=Walls(axes=(0, 1, 1)), periodic=(1, 0, 1)
+    ),
+    "tight, flat": fluid(size=(25, 30, 1), porous=TIGHT, viscosity_bulk=None, force=(0, 0, 0)),
+    "tight, thin": fluid(size=(1, 5, 40), porous=TIGHT),
+    "tight, moving": fluid(porous=TIGHT, walls=MOVING),
     "leaking": fluid(periodic=(0, 1, 0), match_ludwig=True),
     "7 points": mixture(gradient="3d_7pt_fluid", advection_order=3),
     "27 points": mixture(
@@ -97,7 +108,7 @@ CASES = {
 
 def random_map(config):
     random = np.random.default_rng(5)
-    solid = random.random(config.size) < 0.25
+    solid = random.random(config.size) < (0.65 if config.porous is TIGHT else 0.25)
     solid[:2, :3] = True  # some rows, and on some partitions a block, have no fluid
     return solid, *(0.02 * random.standard_normal(config.size) for _ in "CH")
 
@@ -127,6 +138,9 @@ def compare_with_the_model():
         if match_ludwig != config.match_ludwig and not differs:
             continue
         with build(config, match_ludwig=match_ludwig) as simulation:
+            assert bool(simulation.system.fluid.packed) == (
+                "tight" in case and "moving" not in case
+            )
             binary, wetting = config.binary, (0.0, 0.0)
             if binary and config.porous:
                 by_site = config.porous.with_wetting
@@ -191,7 +205,9 @@ def compare_threads(cases):
 @pytest.mark.parametrize(
     "cases",
     [
-        pytest.param(["slip", "flat", "large planes"], marks=pytest.mark.kernels, id="some"),
+        pytest.param(
+            ["slip", "flat", "large planes", "tight"], marks=pytest.mark.kernels, id="some"
+        ),
         pytest.param(list(CASES), marks=pytest.mark.thorough, id="all"),
     ],
 )
@@ -205,7 +221,9 @@ def compare_precisions():
             continue
         lib.simd_use(level)
         with build(config) as double, build(replace(config, precision="single")) as single:
-            assert single.system.fluid.f.sites.data.dtype == np.float32
+            for field in single.system.fields():
+                assert field.dtype == np.float32
+                field.close()
             for steps in (3, 4):
                 double.step(steps)
                 single.step(steps)

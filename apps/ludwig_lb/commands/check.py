@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import resource
+
+import numpy as np
+from numpy.typing import NDArray
 
 import pgashalo as ph
 
@@ -18,12 +22,25 @@ from ..starting import Start
 PARTICLE_COPIES = 8  # about: the owner's, the neighbours', and those in transit
 
 
-def _read_files(start: Start, grid: ph.Grid) -> int:
-    """Collective: raise what the run would raise about its files; return the particles' number."""
-    config, comm = start.config, grid.comm
+def _read_map(start: Start, grid: ph.Grid) -> int:
+    """Collective: raise what the run would about its map; return the lattice's fluid sites.
+
+    Without a map, that is all sites.
+    """
+    config, solids = start.config, [0]
+
+    def count(_: ph.Box, values: NDArray[np.float64]) -> None:
+        solids.append(int(np.count_nonzero(values[..., 0])))
+
     if config.porous and config.porous.structure == "file":
         with blaming("porous_media_file"):
-            maps.scan_map(grid, config, start.map_folder(comm), lambda *_: None)
+            maps.scan_map(grid, config, start.map_folder(grid.comm), count)
+    return math.prod(config.size) - sum(grid.comm.allgather(sum(solids)))
+
+
+def _read_files(start: Start, grid: ph.Grid) -> int:
+    """Collective: the same for its other files; return the particles' number."""
+    config, comm = start.config, grid.comm
     names, folder, key = start.quantities(comm)
     with blaming(key):
         for source in lattice.sources(grid, config, folder, names, start.file_step).values():
@@ -37,11 +54,14 @@ def _read_files(start: Start, grid: ph.Grid) -> int:
 def needs(start: Start, grid: ph.Grid, policy: Policy) -> tuple[dict[str, str], list[str]]:
     """Collective: the banner's rows on memory and disk, and warnings of what this machine lacks."""
     from ..fluid.fluid import bytes_needed
+    from ..fluid.packed import packs
 
     config, comm, warnings = start.config, grid.comm, []
     program = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    particles = _read_files(start, grid)
-    mine = bytes_needed(config, grid.local_shape)
+    pores, particles = _read_map(start, grid), _read_files(start, grid)
+    mine = bytes_needed(
+        config, grid.local_shape, pores / comm.size if packs(config, pores) else None
+    )
     mine += PARTICLE_COPIES * PARTICLE.itemsize * particles // comm.size
     try:
         ph.require_memory(comm, mine, "the run")

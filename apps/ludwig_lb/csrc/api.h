@@ -42,6 +42,22 @@ typedef struct {
     ptrdiff_t wrap; /* the length of the rows if each is joined end to end, else 0 */
 } lb_lattice;
 
+/* Populations of the fluid sites alone, which are numbered in C order and taken a tile at a time. */
+enum { LB_TILE = 128 };
+typedef struct {
+    void *at; /* population 0 of site 0 */
+    ptrdiff_t component, tiles;
+    const uint32_t *slots; /* [tile][p][site]: where an odd sweep reads p, as an offset from `at` */
+    const uint32_t *links; /* a word a site, as for an lb_lattice */
+    const uint8_t *early;  /* for each tile, whether LB_EARLY takes it */
+    ptrdiff_t reach;       /* the most tiles from any site to a neighbour that is not early */
+    double rest;           /* as for an lb_lattice */
+    int threads;
+} lb_packed;
+
+/* A step is an even or an odd pass. Two steps may also be an early pass and a late one. */
+enum lb_pass { LB_EVEN, LB_ODD, LB_EARLY, LB_LATE_AND_ODD };
+
 enum lb_scheme { LB_M10, LB_BGK, LB_TRT };
 
 typedef struct {
@@ -116,6 +132,9 @@ typedef struct {
     /* An even sweep of the first box and an odd one of the second, in one pass over memory. The
      * first lies within the second, and the sites around it must have had their even sweep. */
     void (*collide_twice)(const lb_lattice *, const lb_fluid[2], const lb_box[2], lb_tally[2]);
+
+    /* A pass of a fluid without fields. LB_LATE_AND_ODD takes two fluids and two tallies. */
+    void (*collide_packed)(const lb_packed *, enum lb_pass, const lb_fluid *, lb_tally *);
 
     /* Write the sum of the populations to `rho`, and their first moment to `u` if it is present. */
     void (*moments)(const lb_lattice *, const lb_fluid *, const lb_box *);

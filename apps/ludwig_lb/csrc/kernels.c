@@ -12,6 +12,7 @@ typedef struct {
 INLINE unsigned flush_to_zero(void) { return 0; }
 INLINE void restore_mode(unsigned mode) { (void)mode; }
 
+#include "packed.h"
 #include "sweep.h"
 
 static void prepare(sweep *s)
@@ -183,6 +184,7 @@ VECTORISED const lb_kernels *lb_kernels_in_use(void)
         .collide = collide,
         .collide_order = collide_second_set,
         .collide_twice = collide_twice,
+        .collide_packed = collide_packed,
         .moments = take_moments,
     };
     return &table;

@@ -30,6 +30,7 @@ INLINE unsigned flush_to_zero(void) { return 0; }
 INLINE void restore_mode(unsigned mode) { (void)mode; }
 #endif
 
+#include "packed.h"
 #include "sweep.h"
 
 static void prepare(sweep *s) { (void)s; }
@@ -81,6 +82,7 @@ VECTORISED const lb_kernels *lb_single_kernels_in_use(void)
         .index = index_pores,
         .collide = collide,
         .collide_twice = collide_twice,
+        .collide_packed = collide_packed,
         .moments = take_moments,
     };
     return &table;

@@ -131,12 +131,13 @@ INLINE void pull(cursor c, const real *site, vec f[Q])
     }
 }
 
-/* A solid gains 2 (f - w) c from each link. This adds up half of that. */
+/* A solid gains 2 (f - w) c from each link. This adds up half of that. Floats lack rest * w, not w,
+ * but the sum of w c over all the links of a lattice is 0. */
 INLINE void tally_pair(lanes sites, int p, pair f, vec momentum[3])
 {
     if (!any_blocked(sites, p) && !any_blocked(sites, Q - p)) return;
-    const vec net = choose(blocked(sites, p), f.ahead, splat(weight(p))) -
-                    choose(blocked(sites, Q - p), f.back, splat(weight(p)));
+    const vec w = splat(sizeof(real) == sizeof(double) ? weight(p) : 0.0);
+    const vec net = choose(blocked(sites, p), f.ahead, w) - choose(blocked(sites, Q - p), f.back, w);
     UNROLLED (int a = X; a <= Z; a++) momentum[a] = plus(momentum[a], C[p][a], net);
 }
 

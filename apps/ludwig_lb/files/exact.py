@@ -41,12 +41,11 @@ def exact_bytes_a_site(config: Config) -> int:
 
 
 @contextmanager
-def _state(simulation: Simulation, populations: bool) -> Iterator[list[ph.Field]]:
-    system = simulation.system
-    fields = system.fields()
+def _state(simulation: Simulation, populations: bool) -> Iterator[list[ph.Field | ph.MeshField]]:
+    fields = simulation.system.fields(populations)
     with ph.Grid((1,), comm=simulation.grid.comm) as point, file_errors():
         # A checkpoint needs a field, and a simple fluid has no other.
-        yield [point.field(name="point"), *fields[0 if populations else len(system.fluid.sets) :]]
+        yield [point.field(name="point"), *fields]
     for field in fields:
         field.close()
 

@@ -15,6 +15,7 @@ LANES: int = lib.LB_WIDEST  # rows are padded to whole vectors of this many site
 CACHE_WAY = 512  # doubles: addresses this far apart compete for a set of the first-level cache
 SLAB_SITES = 1 << 15  # temporary arrays cover about this many sites
 
+Made = TypeVar("Made", bound="ph.Field | ph.Grid | ph.Mesh")
 Exchange = TypeVar("Exchange", bound="ph.Halo | ph.Slide | ph.SlidingHalo")
 
 
@@ -71,7 +72,7 @@ class Block:
         self.kernels = lib.lb_kernels_in_use()
         self.threads = ph.kernel_threads()
         self.halos: list[ph.Halo | ph.Slide | ph.SlidingHalo] = []
-        self._made: list[ph.Field | ph.Grid] = []
+        self._made: list[ph.Field | ph.Grid | ph.Mesh] = []
 
     def depth(self, layers: int) -> tuple[int, int, int]:
         """The ghost layers on each axis of an array that needs `layers` of them."""
@@ -121,9 +122,7 @@ class Block:
         rows, length = (1, ny) if self.flat else (ny, nz)
         pitch = -(-length // LANES) * LANES + LANES
         padded = (nx, components, rows + _spreading(rows, pitch), pitch)
-        memory = np.zeros(math.prod(padded) + LANES, dtype)
-        skip = -(memory.ctypes.data // memory.itemsize + layers) % LANES
-        data = memory[skip : skip + math.prod(padded)].reshape(padded)[:, :, :rows, :length]
+        data = aligned_zeros(math.prod(padded), dtype, layers).reshape(padded)[:, :, :rows, :length]
         data = data.swapaxes(2, 3) if self.flat else data
         return Sites(data.swapaxes(0, 1), depth, self.flat)
 
@@ -156,8 +155,7 @@ class Block:
             name=name,
             **options,
         )
-        self._made.append(field)
-        return Sites(field.data.swapaxes(0, 1), self.depth(layers), self.flat), field
+        return Sites(field.data.swapaxes(0, 1), self.depth(layers), self.flat), self.keep(field)
 
     def face(self, name: str, axis: int, side: int, components: int) -> tuple[Sites, ph.Halo]:
         """An array over the lattice's first or last layer on `axis`, and its halo. Collective."""
@@ -177,14 +175,19 @@ class Block:
             comm=grid.comm,
             partition=ph.Partition(shape, boxes, [partition.owner(i) for i in blocks]),
         )
-        self._made.append(plane)
+        self.keep(plane)
         depth = flattened(self.depth(1), 0)
         field = plane.field(halo=depth, components=components, name=name)
         return Sites(field.data, depth, self.flat), self.halo(field, stencil="star")
 
-    def halo(self, *fields: ph.Field, **options: Any) -> ph.Halo:
+    def halo(self, *fields: ph.Field | ph.MeshField, **options: Any) -> ph.Halo:
         """An exchange on the simulation's transport, counted in its halo time. Collective."""
         return self.adopt(ph.Halo(*fields, transport=self.transport, **options))
+
+    def keep(self, made: Made) -> Made:
+        """Close something with the block."""
+        self._made.append(made)
+        return made
 
     def adopt(self, exchange: Exchange) -> Exchange:
         """Count an exchange in the halo time, and close it with the block."""
@@ -225,6 +228,14 @@ class Block:
 def lanes_of(dtype: DTypeLike) -> int:
     """The most sites in a vector of this type."""
     return int(lib.LB_WIDEST_SINGLE) if np.dtype(dtype) == np.float32 else LANES
+
+
+def aligned_zeros(count: int, dtype: DTypeLike, first: int = 0) -> NDArray[Any]:
+    """Zeros, of which the one at `first` begins a vector."""
+    lanes = lanes_of(dtype)
+    memory = np.zeros(count + lanes, dtype)
+    skip = -(memory.ctypes.data // memory.itemsize + first) % lanes
+    return memory[skip : skip + count]
 
 
 def layer(axis: int, side: int) -> tuple[slice, ...]:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from mpi4py import MPI
 
 SOLID_COST = 0.05  # of sweeping past a solid site, where a fluid site costs 1
+PACKED_SOLID_COST = 0.005  # no sweep sees it, but the statistics do
 WORTH_MOVING = 1.03  # the slowest rank's work on the even grid, over that on the balanced one
 
 
@@ -35,21 +36,30 @@ def can_balance(config: Config, even: ph.Grid) -> bool:
     return bool(simple and free and all(np.less_equal(procs, config.size)))
 
 
-def balanced(config: Config, even: ph.Grid, porous: PorousMap | None) -> ph.Partition | None:
-    """Collective: blocks of equal work in the places of `even`'s, unless those are good enough.
-
-    The lattice is cut along x, then each slab along y, and then each column along z.
-    """
-    block, procs = Block(even, None, flat=False), even.procs
-    assert config.porous and procs
-    with ph.together(even.comm):
+def own_solids(config: Config, grid: ph.Grid, porous: PorousMap | None) -> NDArray[np.bool_]:
+    """Collective: whether each of this rank's sites is in the porous solid."""
+    block = Block(grid, None, flat=False)
+    assert config.porous
+    with ph.together(grid.comm):
         solid = np.zeros(block.shape, bool)
         if config.porous.structure != "file":
             for x in block.slabs():
                 solid[x] = structure(config.porous, config.size, block.coordinates(x))
         elif porous:
-            solid[...] = np.asarray(porous(even)[0]) != 0
-    mine = ph.Box.from_slices(even.slices)
+            solid[...] = np.asarray(porous(grid)[0]) != 0
+    return solid
+
+
+def balanced(
+    config: Config, even: ph.Grid, solid: NDArray[np.bool_], *, packed: bool
+) -> ph.Partition | None:
+    """Collective: blocks of equal work in the places of `even`'s, unless those are good enough.
+
+    The lattice is cut along x, then each slab along y, and then each column along z.
+    """
+    block, procs = Block(even, None, flat=False), even.procs
+    assert procs
+    mine, cost = ph.Box.from_slices(even.slices), PACKED_SOLID_COST if packed else SOLID_COST
 
     def work(box: ph.Box, axis: int) -> NDArray[np.float64]:
         """That of this rank's sites in each of the lattice's layers, within a box."""
@@ -58,7 +68,7 @@ def balanced(config: Config, even: ph.Grid, porous: PorousMap | None) -> ph.Part
             others = tuple(a for a in range(3) if a != axis)
             solids = np.count_nonzero(solid[part.within(mine.lo)], axis=others)
             sites = part.size // (part.hi[axis] - part.lo[axis])
-            layers[part.lo[axis] : part.hi[axis]] = sites - (1.0 - SOLID_COST) * solids
+            layers[part.lo[axis] : part.hi[axis]] = sites - (1.0 - cost) * solids
         return layers
 
     boxes, loads = [ph.Box((0, 0, 0), config.size)], []

@@ -16,11 +16,13 @@ from ludwig_lb.fluid import initial
 from ludwig_lb.fluid.block import Block, Sites, lanes_of
 from ludwig_lb.fluid.boundaries import boundaries
 from ludwig_lb.fluid.d3q19 import Array, Q, W, equilibrium
+from ludwig_lb.fluid.packed import PackedPopulations, packed_bytes
 from ludwig_lb.fluid.populations import Populations
 from ludwig_lb.fluid.solids import PorousMap, Solids
 
 SCHEMES = {"m10": lib.LB_M10, "bgk": lib.LB_BGK, "trt": lib.LB_TRT}
 NO_FORCE = np.zeros(3)
+SOLID_BYTES = 12  # a site: its status and its link word, and its number while a lattice is packed
 MOST_NOTICES = 10_000
 NO_TALLY = ffi.new("lb_tally *")[0]
 
@@ -41,8 +43,10 @@ def keeps_moments(config: Config) -> bool:
     return config.needs.moments or config.needs.velocity
 
 
-def bytes_needed(config: Config, shape: tuple[int, ...]) -> int:
-    """About how much memory a block of this shape takes."""
+def bytes_needed(config: Config, shape: tuple[int, ...], pores: float | None = None) -> int:
+    """About how much memory a block of this shape takes; if it is packed, with so many `pores`."""
+    if pores is not None:
+        return SOLID_BYTES * math.prod(n + 2 for n in shape) + packed_bytes(config, pores)
     doubles = Q * config.needs.sets + 4.0 * keeps_moments(config) + config.needs.doubles
     doubles += 0.5 * bool(config.colloids)
     if config.porous or config.colloids or any(periodic == 0 for periodic in periodicity(config)):
@@ -64,17 +68,23 @@ class Fluid:
         transport: str | None,
         porous: PorousMap | None,
         time: int,
+        *,
+        packed: bool,
     ) -> None:
         self.config = config
         self.time = time  # the step that is being taken, or else the last one
         needs = config.needs
         self.block = block = Block(grid, transport, flat=is_flat(config))
         self.solids = Solids(block, config, porous)
-        single = config.precision == "single"
-        self.f = Populations(block, self.solids, "f", config.rho0 * single)
-        if not (config.colloids or needs.velocity or needs.sets > 1):
+        rest = config.rho0 * (config.precision == "single")
+        self.packed = PackedPopulations(block, self.solids, rest) if packed else None
+        names = [] if packed else ["f", *["h"] * (needs.sets - 1)]
+        self.sets = [Populations(block, self.solids, name, rest) for name in names]
+        self.stored: Sequence[Populations | PackedPopulations] = (
+            [self.packed] if self.packed else self.sets
+        )
+        if not (packed or config.colloids or needs.velocity or needs.sets > 1):
             self.f.index_pores()
-        self.sets = [self.f, *(Populations(block, self.solids, "h") for _ in range(needs.sets - 1))]
         constants = {
             "scheme": SCHEMES[config.relaxation],
             "ludwig_defect": config.match_ludwig,
@@ -109,13 +119,19 @@ class Fluid:
         self.keeps_density = config.open_ends is not None
         self.keeps_velocity = needs.velocity
         self.boundaries = list(boundaries(block, config, self.solids, self.sets, self._moments))
-        self._stores = [sites.pointer for sites in (self.rho, self.u) if sites]
+        self._pointers = [sites.pointer for sites in (self.rho, self.u) if sites]
 
         # Two steps share a pass over memory if no more than the block's faces come between them.
-        self._pairs = needs.pairs and not (keeps_moments(config) or block.flat)
+        self._pairs = packed or (needs.pairs and not (keeps_moments(config) or block.flat))
         self._pair, self._tallies = ffi.new("lb_fluid[2]"), ffi.new("lb_tally[2]")
         faces = [boundary.face for boundary in self.boundaries]
-        self.f.plan_pairs([face.side for face in faces if face.axis == 2 and face.here])
+        if not packed:
+            self.f.plan_pairs([face.side for face in faces if face.axis == 2 and face.here])
+
+    @property
+    def f(self) -> Populations:
+        """The flow's populations on the whole block. With any model or particle, they exist."""
+        return self.sets[0]
 
     def initialise(self) -> None:
         """Set the state of step 0."""
@@ -124,7 +140,7 @@ class Fluid:
             at = self.block.coordinates(x)
             rho, u = initial.flow(config, at)
             for p in range(Q):
-                self.f.sites.interior[p, x] = equilibrium(p, rho, u) - self.f.base[p]
+                self.stored[0].fill(p, x, equilibrium(p, rho, u))
 
     @property
     def stepped(self) -> bool:
@@ -184,6 +200,9 @@ class Fluid:
         if not self.config.hydrodynamics:
             return
         self._prepare_collision()
+        if self.packed:
+            self.packed.advance(self.c, self.tally)
+            return
         self.f.advance(self._collide_rest if self._early else self.collide)
         self._early.clear()
         for h in self.sets[1:]:
@@ -198,7 +217,7 @@ class Fluid:
     @property
     def can_step_twice(self) -> bool:
         """Whether `step_twice` may come next. The answer is the same on every rank."""
-        return self._pairs and not self.f.c.odd
+        return self._pairs and not self.stored[0].odd
 
     def step_twice(self) -> list[bool]:
         """Two whole steps, to the same bits and in less time. Tells whether each stayed finite."""
@@ -207,7 +226,7 @@ class Fluid:
         for n in (1, 0):
             self._set_force(time + n)
             self._pair[n], self._tallies[n] = self.c[0], NO_TALLY
-        self.f.advance_twice(self._pair, self._tallies, self._apply_boundaries)
+        self.stored[0].advance_twice(self._pair, self._tallies, self._apply_boundaries)
         self._set_force(time + 1)
         self._apply_boundaries()
         return [self._account(tally) for tally in self._tallies]
@@ -243,7 +262,7 @@ class Fluid:
         self.c.force = list(force)
 
     def _store_moments(self, both: bool) -> None:
-        rho, u = self._stores
+        rho, u = self._pointers
         self.c.rho = rho[0] if both else {"at": ffi.NULL}
         self.c.u = u[0] if both or self.keeps_velocity else {"at": ffi.NULL}
 
@@ -270,8 +289,8 @@ class Fluid:
             rho, u = self.moments(x)
             return rho if name == "rho" else np.moveaxis(u, 0, -1)
         solid = self.solids.solid(x)
-        values = np.empty((*solid.shape, Q * len(self.sets)))
-        for n, populations in enumerate(self.sets):
+        values = np.empty((*solid.shape, Q * len(self.stored)))
+        for n, populations in enumerate(self.stored):
             populations.read(x, values, n * Q)
         values[solid] = np.pad(self.config.rho0 * W, (0, values.shape[-1] - Q))
         return values
@@ -279,7 +298,7 @@ class Fluid:
     def write(self, name: str, x: slice, values: Array) -> None:
         """The reverse of `read`, from a C-ordered array."""
         if name == "dist":
-            for n, populations in enumerate(self.sets):
+            for n, populations in enumerate(self.stored):
                 populations.write(x, values, n * Q)
             self.collided = False
         elif name == "rho" and self.rho:
@@ -289,7 +308,7 @@ class Fluid:
             self.collided = True
 
     def state(self) -> list[Sites]:
-        """The arrays that one step hands to the next."""
+        """The arrays that one step hands to the next, but for packed populations."""
         arrays = [populations.sites for populations in self.sets]
         return [*arrays, self.u] if self.u and self.keeps_velocity else arrays
 
@@ -309,7 +328,7 @@ class Fluid:
         if self.collided and self.rho and self.u:
             rho, u = self.rho.interior[0][index], self.u.interior[:, *index]
         else:
-            rho, momentum = self.f.moments(*index, collided=self.collided)
+            rho, momentum = self.stored[0].moments(*index, collided=self.collided)
             if self.collided:  # j' = j + F, and u = (j + F/2) / ρ
                 momentum -= 0.5 * np.reshape(tuple(self.c.force), (3, 1, 1, 1))
             with np.errstate(all="ignore"):

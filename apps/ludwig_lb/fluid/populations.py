@@ -46,6 +46,15 @@ class Populations:
         self.plan_pairs(())
         self.find_exposed_links()
 
+    @property
+    def odd(self) -> bool:
+        """Whether the next sweep is."""
+        return bool(self.c.odd)
+
+    def arrived(self, odd: bool) -> None:
+        """Go on from another partition's slots, whose next sweep is `odd` or not."""
+        self.c.odd = odd
+
     def index_pores(self) -> None:
         """List the fluid and the links of each row, for a faster sweep. No solid may ever move."""
         if self._links and not self._block.empty:
@@ -161,6 +170,10 @@ class Populations:
         results = ffi.new("lb_fluid *", {"rho": rho, "u": momentum})
         self.kernels.moments(lattice, results, self._block.box(*index))
         return out[0], -out[1:] if collided else out[1:]
+
+    def fill(self, p: int, x: slice, values: Array) -> None:
+        """Set one population on the planes `x`, before the first step."""
+        self.sites.interior[p, x] = values - self.base[p]
 
     def read(self, x: slice, records: Array, column: int) -> None:
         """Copy the planes `x` into 19 columns of a C-ordered array (x, y, z, column)."""

@@ -70,7 +70,7 @@ def measure(fluid: Fluid) -> tuple[str, Array]:
     rho0 = fluid.config.rho0
 
     def moments(x: slice) -> Array:
-        rho, momentum = fluid.f.moments(x)
+        rho, momentum = fluid.stored[0].moments(x)
         return np.moveaxis(np.array([rho - rho0, *momentum]), 0, -1)  # this variance cannot cancel
 
     excess, *momentum = summarise(fluid, moments)
