@@ -106,7 +106,9 @@ class _Addition:
         self._folder = target.with_suffix(".steps")
         if self._folder == target:
             raise Error(f"cannot write {path}: .steps is the suffix of the steps' own folder")
-        self._folder.mkdir(exist_ok=True)
+        if not self._folder.is_dir():
+            self._folder.mkdir(exist_ok=True)
+            stack.callback(_remove_if_empty, self._folder)
         stack.enter_context(locked(self._folder / ".lock"))
         old = vtkhdf.read_index(target) if target.exists() and target.stat().st_size else new
         new.series, new.times, new.files = old.series, old.times, old.files
@@ -152,6 +154,11 @@ class _Addition:
             if name.startswith(f"{index.series}-") and f"{self._folder.name}/{name}" not in listed:
                 with suppress(OSError):
                     (self._folder / name).unlink()
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def _described(entry: Entry) -> str:

@@ -142,6 +142,7 @@ def refuse_and_fail():
         (ph.io.write, ["run.vtkhdf", u], {"spacing": 0.1}, r"spacing \[1.0, 1.0\], but this"),
         (ph.io.write, ["run.vtkhdf", u], {"origin": (0, 5)}, r"origin \[0.0, 0.0\]"),
         (ph.io.write, ["notes", u], {}, "not from ph.io.write"),
+        (ph.io.write, ["a", u.data if world.rank else u], {}, "rank 1: ph.io.write takes"),
         (ph.io.write, ["absent/a", u], {}, "No such file"),
         (ph.io.write, ["a", ph.Grid((2,) * 4).field()], {}, "up to 3 axes"),
         (ph.io.write, ["a", grid.field(dtype="i4,i4")], {}, "no type"),
@@ -189,6 +190,7 @@ def refuse_and_fail():
 def test_refusals_and_a_full_disk_harm_nothing(tmp_path):
     on_ranks(2, refuse_and_fail, cwd=tmp_path)
     assert (tmp_path / "notes").read_text() == "mine" and not list(tmp_path.rglob(".*"))
+    assert {folder.stem for folder in tmp_path.glob("*.steps")} == {"run", "tensor"}
 
 
 def die_at_rename(survived):
