@@ -56,7 +56,8 @@ def _loads(library: str, mode: int = os.RTLD_LOCAL) -> bool:
 
 def _find_debians_mpich() -> None:
     """Debian and Ubuntu call MPICH's library libmpich.so.12, where mpi4py's wheel wants
-    libmpi.so.12. If that is the MPI to use, load it under both names."""
+    libmpi.so.12. If that is the MPI to use, load it under both names; but under Open MPI's
+    launcher, see that mpi4py gets Open MPI."""
     for_any_mpi = any(Path(mpi4py.__file__).parent.glob("MPI.mpich.*"))
     if not for_any_mpi or hasattr(ctypes.CDLL(None), "MPI_Init") or "MPI4PY_MPIABI" in os.environ:
         return
@@ -64,7 +65,13 @@ def _find_debians_mpich() -> None:
     if not library:
         prefixes = (sys.prefix, site.getuserbase(), sys.base_prefix)
         in_python = any(any(Path(prefix, "lib").glob("libmpi.so*")) for prefix in prefixes)
-        if in_python or _loads("libmpi.so.12") or (not _by_hydra() and _loads("libmpi.so.40")):
+        if in_python or _loads("libmpi.so.12"):
+            return
+        # mpi4py takes libmpi.so first, which MPICH's -dev package makes a link to its own library.
+        if _loads("libmpi.so") and _loads("libmpich.so.12", os.RTLD_NOLOAD):
+            if _launched("OMPI_COMM_WORLD_SIZE") and _loads("libmpi.so.40", os.RTLD_GLOBAL):
+                return
+        elif not _by_hydra() and _loads("libmpi.so.40"):
             return
         library = "libmpich.so.12"
     alias = importlib.util.find_spec(f"{__package__}._mpich_alias")

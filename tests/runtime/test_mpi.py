@@ -3,6 +3,7 @@
 import shutil
 import sys
 import sysconfig
+from pathlib import Path
 
 import pytest
 from launch import require, run
@@ -44,19 +45,28 @@ def test_a_task_of_srun_that_finds_itself_alone_is_refused(env, prelude):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("launcher", "env", "vendor"),
+    ("launcher", "env", "default", "vendor"),
     [
-        ("mpiexec.mpich", {}, "MPICH"),
-        ("mpiexec.mpich", {"MPI4PY_LIBMPI": "libmpich.so.12"}, "MPICH"),
-        ("mpiexec.openmpi", {}, "Open MPI"),
+        ("mpiexec.mpich", {}, None, "MPICH"),
+        ("mpiexec.mpich", {"MPI4PY_LIBMPI": "libmpich.so.12"}, None, "MPICH"),
+        ("mpiexec.mpich", {}, "libmpi.so.40", "MPICH"),
+        ("mpiexec.openmpi", {}, None, "Open MPI"),
+        ("mpiexec.openmpi", {}, "libmpich.so.12", "Open MPI"),
+        (None, {}, "libmpich.so.12", "MPICH"),
+        (None, {}, "libmpi.so.40", "Open MPI"),
     ],
 )
-def test_debians_launchers_each_get_their_own_mpi(launcher, env, vendor, tmp_path):
-    require(shutil.which(launcher), "Debian's mpich and openmpi-bin are not installed")
+def test_debians_launchers_each_get_their_own_mpi(launcher, env, default, vendor, tmp_path):
+    both = shutil.which("mpiexec.mpich") and shutil.which("mpiexec.openmpi")
+    require(both, "Debian's mpich and openmpi-bin are not installed")
+    if default:  # the link that an MPI's -dev package adds
+        (tmp_path / "libmpi.so").symlink_to(next(Path("/usr/lib").glob(f"*/{default}")))
+        env = env | {"LD_LIBRARY_PATH": str(tmp_path)}
     # An environment with these packages, and without the MPI wheel in its lib/.
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path)
     packages = sysconfig.get_path("platlib")
     code = f"import site; site.addsitedir({packages!r}); from pgashalo.commands.cli import main; "
     code += "raise SystemExit(main(['info']) or main(['check', '--transport', 'p2p']))"
-    text = run(launcher, "-n", 2, tmp_path / "bin/python", "-c", code, env=env).stdout
-    assert f"MPI            {vendor}" in text and "ranks          2" in text
+    words = [launcher, "-n", 2] if launcher else []
+    text = run(*words, tmp_path / "bin/python", "-c", code, env=env).stdout
+    assert f"MPI            {vendor}" in text and f"ranks          {1 + bool(launcher)}" in text
