@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import lru_cache
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
@@ -68,6 +69,7 @@ class Simulation:
                     f"the grid must have the shape {config.size} and be periodic as "
                     f"{periodicity(config)}, not {self.grid.shape} and {self.grid.periodic}"
                 )
+            porous = lru_cache(1)(porous) if porous else None  # one reading, if the grid stays
             packed = self._lay_out(porous)
             first = config.start if time is None else time
             self._fluid = Fluid(config, self.grid, transport, porous, first, packed=packed)

@@ -101,3 +101,30 @@ def exceed_the_offsets():
 
 def test_too_many_pores_on_one_rank_are_refused_on_all():
     on_ranks(2, exceed_the_offsets)
+
+
+def survey_a_lopsided_solid():
+    solid, asked = np.ones((64, 64, 64), np.uint8), []
+    solid[40:] = 0
+
+    def porous(grid):
+        asked.append(grid.local_shape)
+        return solid[grid.slices], None, None
+
+    lb.Simulation(replace(ROCK, size=solid.shape, grid=(2, 1, 1)), porous=porous).close()
+    assert asked == [(32, 64, 64)]
+
+    for grid, share in ("", 0.5), ("grid 2_1_1", 0.9):
+        if ph.world().rank == 0:
+            solid.tofile("map-000000000.001-001")
+            Path("input").write_text(f"size 64_64_64\nporous_media_file yes\nN_cycles 2\n{grid}\n")
+        ph.world().Barrier()
+        assert run_command(".", "--check") == 0
+        ph.world().Barrier()
+        told = re.search(r"(\S+) MiB in all, at most (\S+) MiB", Path("log").read_text())
+        assert abs(float(told[2]) / float(told[1]) - share) < 0.05, grid
+        ph.world().Barrier()
+
+
+def test_a_grid_that_stays_reads_its_map_once_and_check_tells_its_fullest_rank(tmp_path):
+    on_ranks(2, survey_a_lopsided_solid, cwd=tmp_path)

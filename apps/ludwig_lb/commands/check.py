@@ -23,9 +23,9 @@ PARTICLE_COPIES = 8  # about: the owner's, the neighbours', and those in transit
 
 
 def _read_map(start: Start, grid: ph.Grid) -> int:
-    """Collective: raise what the run would about its map; return the lattice's fluid sites.
+    """Collective: raise what the run would about its map; return this rank's fluid sites.
 
-    Without a map, that is all sites.
+    Without a map, that is all its sites.
     """
     config, solids = start.config, [0]
 
@@ -35,7 +35,7 @@ def _read_map(start: Start, grid: ph.Grid) -> int:
     if config.porous and config.porous.structure == "file":
         with blaming("porous_media_file"):
             maps.scan_map(grid, config, start.map_folder(grid.comm), count)
-    return math.prod(config.size) - sum(grid.comm.allgather(sum(solids)))
+    return math.prod(grid.local_shape) - sum(solids)
 
 
 def _read_files(start: Start, grid: ph.Grid) -> int:
@@ -53,15 +53,16 @@ def _read_files(start: Start, grid: ph.Grid) -> int:
 
 def needs(start: Start, grid: ph.Grid, policy: Policy) -> tuple[dict[str, str], list[str]]:
     """Collective: the banner's rows on memory and disk, and warnings of what this machine lacks."""
+    from ..fluid.division import can_balance
     from ..fluid.fluid import bytes_needed
     from ..fluid.packed import packs
 
     config, comm, warnings = start.config, grid.comm, []
     program = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    pores, particles = _read_map(start, grid), _read_files(start, grid)
-    mine = bytes_needed(
-        config, grid.local_shape, pores / comm.size if packs(config, pores) else None
-    )
+    own, particles = _read_map(start, grid), _read_files(start, grid)
+    pores = sum(comm.allgather(own))
+    share = pores / comm.size if can_balance(config, grid) else own
+    mine = bytes_needed(config, grid.local_shape, share if packs(config, pores) else None)
     mine += PARTICLE_COPIES * PARTICLE.itemsize * particles // comm.size
     try:
         ph.require_memory(comm, mine, "the run")
