@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from .config import Config
 from .fluid.solids import PorousMap
 from .simulation import Simulation
 
+Wrapped = Sequence[ph.Field] | Sequence[ph.MeshField] | None
 MAPPED = 1  # the status of a site that a map has made solid; particles have another
 
 
@@ -80,7 +80,7 @@ class Migration:
         return after
 
 
-def _copy(move: ph.Move, sources: Sequence[Any] | None, targets: Sequence[Any] | None) -> None:
+def _copy(move: ph.Move, sources: Wrapped, targets: Wrapped) -> None:
     """Copy between fields that were wrapped for the purpose."""
     move.copy(sources, targets)
     for field in (*(sources or ()), *(targets or ())):

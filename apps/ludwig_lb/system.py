@@ -95,7 +95,7 @@ class System:
         """The arrays that one step hands to the next."""
         return self.fluid.state() + [sites for model in self.models for sites in model.state()]
 
-    def fields(self, populations: bool = True) -> "list[ph.Field | ph.MeshField]":
+    def fields(self, populations: bool = True) -> "list[ph.Field] | list[ph.MeshField]":
         """The `state`, with its `populations` or without, as fields that the caller closes."""
         fluid = self.fluid
         if fluid.packed:

@@ -221,9 +221,9 @@ def compare_precisions():
             continue
         lib.simd_use(level)
         with build(config) as double, build(replace(config, precision="single")) as single:
-            for field in single.system.fields():
-                assert field.dtype == np.float32
-                field.close()
+            (populations,) = single.system.fields()
+            with populations:
+                assert populations.dtype == np.float32
             for steps in (3, 4):
                 double.step(steps)
                 single.step(steps)
