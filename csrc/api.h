@@ -563,6 +563,8 @@ bool ph_populate(uintptr_t address, int64_t bytes);
 /* Ask for huge pages on a range of a mapped file. The kernel may decline. */
 void ph_collapse(uintptr_t address, int64_t bytes);
 
+/* ---- A forked child (fork.c) ---- */
+
 /* Before a fork: bring a private copy up to date. */
 void ph_mirror(uintptr_t copy, uintptr_t original, int64_t bytes);
 /* In the child: make a window private zeros, and move the copy onto its own part, or bar that. */
